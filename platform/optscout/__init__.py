@@ -1,0 +1,31 @@
+"""Measure which black-box optimizer wins where, and learn to pick it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from optscout.errors import InputError, OptscoutError
+    from optscout.features.compute import compute_features
+    from optscout.policy.minimize import minimize
+    from optscout.selection.estimator import OneSidedSVRSelector
+
+__all__ = ["InputError", "OneSidedSVRSelector", "OptscoutError", "compute_features", "minimize"]
+
+# Loaded on first use: SciPy, scikit-learn and Numba would add seconds to every command.
+_HOMES = {
+    "InputError": "optscout.errors",
+    "OneSidedSVRSelector": "optscout.selection.estimator",
+    "OptscoutError": "optscout.errors",
+    "compute_features": "optscout.features.compute",
+    "minimize": "optscout.policy.minimize",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'optscout' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

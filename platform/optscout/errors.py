@@ -1,0 +1,24 @@
+"""The errors that optscout raises on purpose."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class OptscoutError(Exception):
+    """Work could not be done. The command line exits with status 1."""
+
+
+class InputError(OptscoutError, ValueError):
+    """An argument or a file is wrong. The command line exits with status 2."""
+
+
+class DataWarning(UserWarning):
+    """Data was usable, but incomplete or odd in a way that the user should hear of."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """Say that `name` is no known `kind`, and suggest the nearest one that is."""
+    choices = sorted(known)
+    nearest = get_close_matches(name.lower(), choices, n=1)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
+    return f"unknown {kind} {name!r}; {hint}"

@@ -1,0 +1,82 @@
+"""The shape of an optimizer.
+
+Any callable `optimizer(objective, rng)` is one. Built-in optimizers are frozen dataclasses of
+options, and our own are written as generators, so that a caller can pause them, continue them and
+evaluate their populations as it likes.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from optscout.arrays import Floats
+from optscout.problems.objective import Objective
+from optscout.problems.problem import Box
+
+Optimizer: TypeAlias = Callable[[Objective, np.random.Generator], object]
+
+# Yields a point (d,) and is sent a float, or yields points (n, d) and is sent n values: ask and
+# tell. A failed evaluation is sent as +inf. Returns the reason for stopping.
+Search: TypeAlias = Generator[Floats, Any, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """What earlier work knows. It shapes a search's first start, not its restarts.
+
+    Attributes
+    ----------
+    x : ndarray of shape (d,)
+    covariance : ndarray of shape (d, d), optional
+        The scale and shape of promising steps from `x`.
+    points, values : ndarray of shapes (n, d) and (n,), optional
+        Earlier evaluations, oldest first, for a surrogate to learn from.
+    """
+
+    x: Floats
+    covariance: Floats | None = None
+    points: Floats | None = None
+    values: Floats | None = None
+
+
+class BuiltIn(ABC):
+    """An optimizer that ships with optscout."""
+
+    family: ClassVar[str]
+    citation: ClassVar[str]
+    # Raised by any change that alters the points visited, so that stored runs are redone.
+    revision: ClassVar[int] = 1
+
+    @abstractmethod
+    def __call__(self, objective: Objective, rng: np.random.Generator) -> str:
+        """Minimise until the objective ends the run, or return the reason for giving up."""
+
+
+class Resumable(BuiltIn):
+    """An optimizer written as a `Search`. It never learns the budget."""
+
+    @abstractmethod
+    def search(self, box: Box, rng: np.random.Generator, start: Start | None = None) -> Search:
+        """Begin a search of `box`."""
+
+    def __call__(self, objective: Objective, rng: np.random.Generator) -> str:
+        return drive(self.search(objective.box, rng), objective)
+
+
+def drive(search: Search, objective: Objective) -> str:
+    """Evaluate all that `search` asks for."""
+    try:
+        asked = next(search)
+        while True:
+            if asked.ndim == 1:
+                value = objective(asked)
+                asked = search.send(value if math.isfinite(value) else math.inf)
+            else:
+                values = objective.batch(asked)
+                asked = search.send(np.where(np.isfinite(values), values, np.inf))
+    except StopIteration as stop:
+        return str(stop.value)

@@ -1,0 +1,1 @@
+"""Problems, and the counting of evaluations against a budget."""

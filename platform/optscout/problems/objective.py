@@ -1,0 +1,162 @@
+"""The counted view of a problem that an optimizer is given, and the record of its run."""
+
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NoReturn
+from weakref import WeakSet
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from optscout.arrays import Floats, Ints
+from optscout.errors import OptscoutError
+from optscout.problems.problem import Problem
+
+_OTHER_PROCESS = (
+    "the objective was used in another process, where evaluations cannot be counted; "
+    "evaluate it in the optimizer's own process"
+)
+
+
+class RunEnded(BaseException):
+    """The budget is spent or the target is reached. `except Exception` does not swallow it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """What one run did.
+
+    Attributes
+    ----------
+    trace_evaluations, trace_values : ndarray of shape (improvements,)
+        Each improvement's evaluation, counted from 1, and its raw value.
+    best_x : ndarray of shape (d,), or None if no value was finite
+    stop_reason : str
+        "target", "budget", or the optimizer's own reason for returning.
+    """
+
+    evaluations: int
+    trace_evaluations: Ints
+    trace_values: Floats
+    best_x: Floats | None
+    stop_reason: str
+
+
+class Objective:
+    """A function that counts its evaluations, records improvements and ends the run.
+
+    NaN and infinite values consume budget, are handed back as they are, and never count as an
+    improvement.
+    """
+
+    def __init__(self, problem: Problem, budget: int, precision: float | None = None) -> None:
+        """End after `budget` evaluations, or within `precision` of a known optimum."""
+        self.box = problem.box
+        self.dimension = problem.box.dimension
+        self.lower, self.upper = problem.box.lower.copy(), problem.box.upper.copy()
+        self.budget = budget
+        self._function, self._vectorized = problem.function, problem.vectorized
+        self._optimum = math.nan if problem.optimum is None else problem.optimum
+        self._precision = math.nan if precision is None else precision
+        self._shape = (self.dimension,)
+        self._hard = problem.box.hard
+        self._count = 0
+        self._limit = budget  # Drops to zero when no more evaluations are allowed.
+        self._reason = "budget"
+        self._best = math.inf
+        self._best_x: Floats | None = None
+        self._trace_evaluations: list[int] = []
+        self._trace_values: list[float] = []
+        _LIVE.add(self)
+
+    @property
+    def evaluations(self) -> int:
+        return self._count
+
+    def __call__(self, x: ArrayLike) -> float:
+        """The value of one point of shape (d,)."""
+        if self._count >= self._limit:
+            self._end()
+        point = np.array(x, dtype=float)
+        if point.shape != self._shape:  # cocoex would silently return a number.
+            raise OptscoutError(f"expected a point of shape {self._shape}, got {point.shape}")
+        if self._hard:
+            self._check_inside(point)
+        value = self._function(point)
+        self._count += 1
+        if -math.inf < value < self._best:
+            self._improve(self._count, value, point)
+        return value
+
+    def batch(self, points: ArrayLike) -> Floats:
+        """The values of points of shape (n, d), counted as if evaluated one by one."""
+        rows = np.asarray(points, dtype=float)
+        if self._vectorized is None or rows.shape[1:] != self._shape:
+            return np.array([self(x) for x in rows], dtype=float)
+        start, allowed = self._count, self._limit - self._count
+        if allowed <= 0:
+            self._end()
+        if self._hard:
+            self._check_inside(rows[:allowed])
+        values = self._vectorized(rows[:allowed])
+        self._count += len(values)
+        for i, value in enumerate(values.tolist()):
+            if -math.inf < value < self._best:
+                self._improve(start + i + 1, value, rows[i].copy())
+        if allowed < len(rows):
+            self._end()
+        return values
+
+    def record(self, optimize: Callable[["Objective"], object]) -> Run:
+        """Call `optimize` with this objective until it returns or the run ends."""
+        try:
+            returned = optimize(self)
+        except RunEnded:
+            returned = None
+        if self._count == 0:
+            raise OptscoutError(
+                "the optimizer made no evaluation; those made in another process are not counted"
+            )
+        if self._count >= self._limit:
+            reason = self._reason
+        else:
+            reason = returned if isinstance(returned, str) else "returned"
+        return Run(
+            self._count,
+            np.array(self._trace_evaluations, dtype=np.int64),
+            np.array(self._trace_values, dtype=float),
+            self._best_x,
+            reason,
+        )
+
+    def _improve(self, evaluation: int, value: float, point: Floats) -> None:
+        self._best, self._best_x = value, point
+        self._trace_evaluations.append(evaluation)
+        self._trace_values.append(value)
+        if value - self._optimum <= self._precision:
+            self._count, self._limit, self._reason = evaluation, 0, "target"
+            self._end()
+
+    def _check_inside(self, points: Floats) -> None:
+        if not ((self.box.lower <= points) & (points <= self.box.upper)).all():
+            raise OptscoutError("the optimizer left the problem's hard bounds")
+
+    def _end(self) -> NoReturn:
+        if self._reason == "forked":
+            raise OptscoutError(_OTHER_PROCESS)
+        raise RunEnded(self._reason)
+
+    def __reduce__(self) -> NoReturn:
+        raise OptscoutError(_OTHER_PROCESS)
+
+
+def _disable_in_child() -> None:
+    for objective in _LIVE:
+        objective._limit, objective._reason = 0, "forked"
+
+
+_LIVE: WeakSet[Objective] = WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disable_in_child)

@@ -1,0 +1,68 @@
+"""What a problem is: a function, the box it is searched in, and perhaps a known optimum."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from optscout.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Box:
+    """Where to search.
+
+    Attributes
+    ----------
+    lower, upper : ndarray of shape (d,)
+    hard : bool
+        Whether points outside are forbidden. Otherwise the box only says where to start.
+    step : float, optional
+        An initial step size, where a benchmark prescribes one. The search then starts anywhere
+        in the box, as such benchmarks intend, rather than away from its faces.
+    """
+
+    lower: Floats
+    upper: Floats
+    hard: bool = False
+    step: float | None = None
+
+    @classmethod
+    def cube(cls, low: float, high: float, dimension: int, step: float | None = None) -> "Box":
+        """The soft box [low, high]^dimension."""
+        return cls(np.full(dimension, float(low)), np.full(dimension, float(high)), step=step)
+
+    @property
+    def dimension(self) -> int:
+        return len(self.lower)
+
+    @property
+    def width(self) -> Floats:
+        return self.upper - self.lower
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A function to minimise. Calls made here are neither counted nor checked.
+
+    Attributes
+    ----------
+    function : callable
+        Maps a float64 point of shape (d,) to its value.
+    optimum : float, optional
+        The least value, if known. Optimizers never see it.
+    vectorized : callable, optional
+        Maps points of shape (n, d) to n values, faster than a loop. It may be given points
+        past the end of a run, so it suits cheap functions alone.
+    """
+
+    function: Callable[[Floats], float]
+    box: Box
+    optimum: float | None = None
+    vectorized: Callable[[Floats], Floats] | None = None
+
+    def evaluate(self, points: Floats) -> Floats:
+        """The values of points of shape (n, d)."""
+        if self.vectorized is not None:
+            return self.vectorized(points)
+        return np.array([self.function(x) for x in points], dtype=float)
