@@ -1,0 +1,54 @@
+"""The built-in optimizers by name. Importing this loads neither SciPy nor Numba."""
+
+from collections.abc import Mapping
+from inspect import signature
+from typing import get_type_hints
+
+from pydantic import TypeAdapter, ValidationError
+
+from optscout.errors import InputError, unknown
+from optscout.optimizers.acm import ACMES
+from optscout.optimizers.base import BuiltIn
+from optscout.optimizers.bfgs import BFGS
+from optscout.optimizers.cma_es import CMAES
+from optscout.optimizers.line_search import LSFminbnd, LSStep
+from optscout.optimizers.restarts import BipopCMAES
+from optscout.optimizers.saacm import SAACMES
+
+BUILT_INS: dict[str, type[BuiltIn]] = {
+    "bfgs": BFGS,
+    "ls-fminbnd": LSFminbnd,
+    "ls-step": LSStep,
+    "cma-es": CMAES,
+    "bipop-cma-es": BipopCMAES,
+    "acm-es": ACMES,
+    "saacm-es": SAACMES,
+}
+
+
+def build(name: str, options: Mapping[str, object]) -> BuiltIn:
+    """The optimizer called `name`, with `options` in place of its defaults.
+
+    Raises
+    ------
+    InputError
+        If the name or an option is unknown, an option's type or value is wrong, or the optimizer
+        needs a package that is not installed.
+    """
+    if name not in BUILT_INS:
+        raise InputError(unknown("optimizer", name, BUILT_INS))
+    kind = BUILT_INS[name]
+    known = signature(kind).parameters
+    types = get_type_hints(kind)
+    checked = {}
+    for option, value in options.items():
+        if not known:
+            raise InputError(f"{name} takes no options, got {option!r}")
+        if option not in known:
+            raise InputError(unknown(f"{name} option", option, known))
+        try:
+            checked[option] = TypeAdapter(types[option]).validate_python(value, strict=True)
+        except ValidationError as error:
+            reason = error.errors()[0]["msg"].replace("Input should", "should")
+            raise InputError(f"{name} option {option!r} {reason}, got {value!r}") from None
+    return kind(**checked)
