@@ -1,0 +1,1 @@
+"""Learning which algorithm to pick, and measuring honestly how well that works."""
