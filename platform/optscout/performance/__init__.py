@@ -1,0 +1,1 @@
+"""From run records to runtimes, costs, tests and portfolios."""

@@ -1,0 +1,1 @@
+"""A study's verdict, figures, tables and HTML page."""
