@@ -1,0 +1,117 @@
+"""ACM-ES: CMA-ES whose offspring are screened by a ranking SVM, so that few are evaluated."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from optscout.arrays import Floats, Ints
+from optscout.errors import InputError
+from optscout.optimizers.base import Search, Start
+from optscout.optimizers.cma_es import Restarting
+from optscout.optimizers.cma_space import Space
+
+if TYPE_CHECKING:
+    from optscout.optimizers.cma_core import CMA
+    from optscout.optimizers.cma_stops import Stops
+    from optscout.optimizers.rank_svm import RankSVM
+
+_CANDIDATES = 500
+# The slides call these variances. Read as standard deviations they match the slides' counts better.
+_SCREENING_SPREAD, _EVALUATION_SPREAD = 0.4, 0.8
+
+
+@dataclass(frozen=True, kw_only=True)
+class ACMES(Restarting):
+    """ACM-ES. It visits the same points under any strictly increasing transformation of f.
+
+    Parameters
+    ----------
+    evaluated_share : float
+        λ′/λ, the share of each population that is evaluated; rounded down, and at least 2 points.
+    training_factor : float
+        The SVM learns from the best ⌊training_factor·√d⌋ points so far.
+
+    The other parameters are those of `Restarting`.
+    """
+
+    family = "surrogate-assisted"
+    citation = (
+        "Loshchilov, Schoenauer and Sebag (2010). Comparison-Based Optimizers Need "
+        "Comparison-Based Surrogates. PPSN XI."
+    )
+
+    restarts: int = 9
+    evaluated_share: float = 1 / 3
+    training_factor: float = 70.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 < self.evaluated_share <= 1:
+            raise InputError(f"evaluated_share must lie in (0, 1], not {self.evaluated_share!r}")
+        if not 2 <= self.training_factor <= 500:
+            raise InputError(f"training_factor must lie in [2, 500], not {self.training_factor!r}")
+
+    def _run(
+        self,
+        cma: "CMA",
+        stops: "Stops",
+        space: Space,
+        rng: np.random.Generator,
+        start: Start | None,
+    ) -> Search:
+        lam = cma.population_size
+        lam_prime = max(2, int(self.evaluated_share * lam + 1e-9))
+        training_size = int(self.training_factor * math.sqrt(cma.dimension))
+        candidates = max(_CANDIDATES, 2 * lam)
+        points, values = _best(*space.archive(start), training_size)
+        while True:
+            if len(values) < training_size:
+                z, evaluated = cma.sample(rng), np.arange(lam)
+            else:
+                model = train(points, cma.whitening(), rng)
+                z = cma.sample(rng, candidates)
+                ranking = np.argsort(-model.score(cma.decode(z)), kind="stable")
+                z = z[ranking[_draw_ranks(rng, candidates, lam, _SCREENING_SPREAD)]]
+                evaluated = _draw_ranks(rng, lam, lam_prime, _EVALUATION_SPREAD)
+            new_points = cma.decode(z[evaluated])
+            new_values = np.asarray((yield space.fold(new_points)), dtype=float)
+
+            # True values reorder the evaluated points among the places that the model gave them.
+            true_order = new_values.argsort(kind="stable")
+            order = np.arange(lam)
+            order[evaluated] = evaluated[true_order]
+            cma.update(z, order)
+            if reason := stops.reason(new_values, true_order):
+                return reason
+            points, values = _best(
+                np.vstack([points, new_points]), np.append(values, new_values), training_size
+            )
+
+
+def train(points: Floats, whitening: Floats, rng: np.random.Generator) -> "RankSVM":
+    """The slides' model of points (n, d), best first: 50000√d steps from near the upper bounds."""
+    from optscout.optimizers.rank_svm import RankSVM, coordinate_ascent
+
+    n, d = points.shape
+    cost = 1e6 * np.arange(n - 1, 0, -1.0) ** 2
+    alpha = cost * rng.uniform(0.95, 1, n - 1)
+    sweeps = math.ceil(50_000 * math.sqrt(d) / (n - 1))
+    return RankSVM(points, whitening, lambda Q: coordinate_ascent(Q, cost, alpha, sweeps))
+
+
+def _best(points: Floats, values: Floats, count: int) -> tuple[Floats, Floats]:
+    kept = values.argsort(kind="stable")[:count]
+    return points[kept], values[kept]
+
+
+def _draw_ranks(rng: np.random.Generator, total: int, count: int, spread: float) -> Ints:
+    """Rank 0 and `count` − 1 distinct others, ascending, with half-normal odds.
+
+    Taking the first arrivals of exponential clocks equals redrawing until a rank is new.
+    """
+    odds = np.exp(-0.5 * ((np.arange(total) + 0.5) / (spread * total)) ** 2)
+    arrivals = rng.standard_exponential(total) / odds
+    arrivals[0] = -1
+    return np.sort(arrivals.argpartition(count - 1)[:count])
