@@ -119,13 +119,13 @@ class _Frame:
     def probe(self, x: Floats, direction: Floats, alpha: float) -> Generator[Floats, Any, Trial]:
         """Find the value and the gradient at `x + alpha * direction`."""
         x = x + alpha * direction
-        h = np.copysign(np.maximum(_SQRT_EPS * np.abs(x), self._least_step), x)
         at_bound = False
         if self.hard:
             outside = np.abs(x) > 5
             at_bound = bool(outside.any())
             x, direction = np.clip(x, -5, 5), np.where(outside, 0.0, direction)
-            h = np.copysign(np.maximum(_SQRT_EPS * np.abs(x), self._least_step), x)
+        h = np.copysign(np.maximum(_SQRT_EPS * np.abs(x), self._least_step), x)
+        if self.hard:
             h[np.abs(x + h) > 5] *= -1
         points = self.centre + self.unit * (x + self._stencil * h)
         if self.hard:

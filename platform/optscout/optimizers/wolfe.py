@@ -12,8 +12,7 @@ from optscout.arrays import Floats
 
 _RHO, _SIGMA = 0.01, 0.9  # Sufficient decrease, and curvature.
 _TAU_1, _TAU_2, _TAU_3 = 9.0, 0.1, 0.5
-_EPS = 2.0**-52
-_NEGLIGIBLE = 1e-14
+_NEGLIGIBLE = 1e-14  # Give up when a step could gain no more than this.
 
 
 class Trial(NamedTuple):
@@ -56,7 +55,7 @@ def wolfe_step(
         else:
             width = b.alpha - a.alpha
             alpha = _cubic_minimum(a, b, a.alpha + _TAU_2 * width, b.alpha - _TAU_3 * width)
-            if not abs((alpha - a.alpha) * a.slope) > _NEGLIGIBLE or alpha == a.alpha:
+            if not abs((alpha - a.alpha) * a.slope) > _NEGLIGIBLE or alpha in (a.alpha, b.alpha):
                 return None
 
 

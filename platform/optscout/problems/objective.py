@@ -84,10 +84,10 @@ class Objective:
             raise OptscoutError(f"expected a point of shape {self._shape}, got {point.shape}")
         if self._hard:
             self._check_inside(point)
-        value = self._function(point)
-        self._count += 1
+        self._count += 1  # First, so that a call that raises is paid for too.
+        value = float(self._function(point))
         if -math.inf < value < self._best:
-            self._improve(self._count, value, point)
+            self._improve(self._count, value, x)  # The function may have changed `point`.
         return value
 
     def batch(self, points: ArrayLike) -> Floats:
@@ -98,13 +98,14 @@ class Objective:
         start, allowed = self._count, self._limit - self._count
         if allowed <= 0:
             self._end()
+        affordable = rows[:allowed].copy()
         if self._hard:
-            self._check_inside(rows[:allowed])
-        values = self._vectorized(rows[:allowed])
-        self._count += len(values)
+            self._check_inside(affordable)
+        self._count += len(affordable)
+        values = self._vectorized(affordable)
         for i, value in enumerate(values.tolist()):
             if -math.inf < value < self._best:
-                self._improve(start + i + 1, value, rows[i].copy())
+                self._improve(start + i + 1, value, rows[i])
         if allowed < len(rows):
             self._end()
         return values
@@ -131,8 +132,8 @@ class Objective:
             reason,
         )
 
-    def _improve(self, evaluation: int, value: float, point: Floats) -> None:
-        self._best, self._best_x = value, point
+    def _improve(self, evaluation: int, value: float, point: ArrayLike) -> None:
+        self._best, self._best_x = value, np.array(point, dtype=float)
         self._trace_evaluations.append(evaluation)
         self._trace_values.append(value)
         if value - self._optimum <= self._precision:
@@ -147,6 +148,9 @@ class Objective:
         if self._reason == "forked":
             raise OptscoutError(_OTHER_PROCESS)
         raise RunEnded(self._reason)
+
+    def __deepcopy__(self, memo: object) -> "Objective":
+        return self  # Some libraries copy their arguments, and a copy would count on its own.
 
     def __reduce__(self) -> NoReturn:
         raise OptscoutError(_OTHER_PROCESS)
