@@ -1,0 +1,162 @@
+"""Linear, quadratic and mixture discriminant analysis, fitted to all folds at once.
+
+Each model returns, for every point, the log odds that it lies below the level according to the
+fit that did not see it. Priors are the classes' shares of the training points.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from optscout.arrays import Bools, Floats, Ints
+from optscout.features.quantization import DRAWS, subclasses
+
+EM_STEPS = 5
+
+
+class Unfit(Exception):
+    """The model is not defined on some training set."""
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """Points sorted by class and then fold, with each class's moments outside each of k folds.
+
+    Attributes
+    ----------
+    columns : ndarray of shape (d, n)
+    below, fold : ndarray of shape (n,)
+    parts : list of (class, fold, slice)
+        Where each class's points of each fold are. Class 1 lies below the level.
+    counts : ndarray of shape (2, k)
+    sums : ndarray of shape (2, k, d)
+    products : ndarray of shape (2, k, d, d)
+    """
+
+    columns: Floats
+    below: Bools
+    fold: Ints
+    parts: list[tuple[int, int, slice]]
+    counts: Floats
+    sums: Floats
+    products: Floats
+
+    @classmethod
+    def split(cls, columns: Floats, below: Bools, fold: Ints) -> "Folds":
+        """From standardised columns of shape (d, n), and folds numbered from 0."""
+        d, k = len(columns), int(fold.max()) + 1
+        cell = (below * k + fold).astype(np.uint8)
+        order = np.argsort(cell, kind="stable")
+        columns = columns.take(order, axis=1)
+        ends = np.cumsum(np.bincount(cell, minlength=2 * k)).tolist()
+        parts = [(i // k, i % k, slice(a, ends[i])) for i, a in enumerate([0, *ends[:-1]])]
+        augmented = np.vstack((columns, np.ones(len(order))))
+        held_out = np.empty((2, k, d + 1, d + 1))
+        for label, f, part in parts:
+            held_out[label, f] = augmented[:, part] @ augmented[:, part].T
+        moments = held_out.sum(axis=1, keepdims=True) - held_out
+        counts, sums, products = moments[..., d, d], moments[..., d, :d], moments[..., :d, :d]
+        return cls(columns, below[order], fold[order], parts, counts, sums, products)
+
+    def centred(self) -> tuple[Floats, Floats]:
+        """The means (2, k, d) and the scatter matrices (2, k, d, d) of the training sets."""
+        means = self.sums / self.counts[..., None]
+        return means, self.products - self.sums[..., :, None] * means[..., None, :]
+
+
+def lda(folds: Folds) -> Floats:
+    """Two Gaussians with one covariance."""
+    means, scatter = folds.centred()
+    freedom = np.maximum(folds.counts.sum(axis=0) - 2, 1)
+    covariance = scatter.sum(axis=0) / freedom[:, None, None]
+    _cholesky(covariance)
+    weights = np.linalg.solve(covariance, (means[1] - means[0])[..., None])[..., 0]
+    midpoint = (weights * means.mean(axis=0)).sum(axis=1)
+    offsets = np.log(folds.counts[1] / folds.counts[0]) - midpoint
+    return np.asarray(
+        np.einsum("nd,dn->n", weights[folds.fold], folds.columns) + offsets[folds.fold]
+    )
+
+
+def qda(folds: Folds) -> Floats:
+    """Two Gaussians, each with its own covariance."""
+    d = len(folds.columns)
+    if folds.counts.min() <= d:
+        raise Unfit(f"qda needs more than {d} points of each class in every training set")
+    means, scatter = folds.centred()
+    factors = _cholesky(scatter / (folds.counts - 1)[..., None, None])
+    whiten = np.linalg.inv(factors)
+    centres = whiten @ means[..., None]
+    offsets = np.log(folds.counts) - np.log(np.diagonal(factors, axis1=2, axis2=3)).sum(axis=2)
+    residuals = np.empty((2, *folds.columns.shape))
+    for _, f, part in folds.parts:
+        residuals[..., part] = whiten[:, f] @ folds.columns[:, part] - centres[:, f]
+    scores = offsets[:, folds.fold] - 0.5 * np.einsum("cdn,cdn->cn", residuals, residuals)
+    return np.asarray(scores[1] - scores[0])
+
+
+def mda(folds: Folds, rng: np.random.Generator) -> Floats:
+    """Mixtures of Gaussians with one covariance (Hastie and Tibshirani, 1996), fitted by EM."""
+    k, n, boundary = folds.counts.shape[1], len(folds.fold), int((~folds.below).sum())
+    labels = subclasses(
+        folds.columns.astype(np.float32), boundary, folds.fold, rng.random((k, *DRAWS))
+    )
+    # With a row of ones, one product gives sums and counts, and another gives affine scores.
+    augmented = np.vstack((folds.columns, np.ones(n)))
+    classes = (slice(0, boundary), slice(boundary, n))
+    # Each class's responsibilities, of shape (k, its subclasses, its points). Held out, they are 0.
+    shares = [
+        (labels[:, None, part] == np.arange(labels[:, part].max() + 1)[:, None]).astype(float)
+        for part in classes
+    ]
+    split = shares[0].shape[1]
+    for step in range(EM_STEPS):
+        moments = [_apply(s, augmented[:, part].T) for s, part in zip(shares, classes, strict=True)]
+        weights = _maximise(np.concatenate(moments, axis=1), folds)
+        if step < EM_STEPS - 1:
+            shares = [
+                _expect(_apply(own, augmented[:, part]), labels[:, part] >= 0)
+                for own, part in zip(np.split(weights, [split], axis=1), classes, strict=True)
+            ]
+    scores = np.empty((weights.shape[1], n))
+    for _, f, part in folds.parts:
+        scores[:, part] = weights[f] @ augmented[:, part]
+    densities = np.exp(np.maximum(scores - scores.max(axis=0), -100))
+    return np.asarray(np.log(densities[split:].sum(axis=0) / densities[:split].sum(axis=0)))
+
+
+def _apply(stack: Floats, matrix: Floats) -> Floats:
+    """`stack @ matrix` as one product, which is faster than one for each fold."""
+    return (stack.reshape(-1, stack.shape[2]) @ matrix).reshape(*stack.shape[:2], -1)
+
+
+def _maximise(moments: Floats, folds: Folds) -> Floats:
+    """Each subclass's log density as an affine function, from its sum and count (k, r, d + 1)."""
+    sums, counts = moments[..., :-1], np.maximum(moments[..., -1:], 1e-300)  # Some may be empty.
+    means = sums / counts
+    scatter = folds.products.sum(axis=0) - sums.mT @ means
+    covariance = scatter / folds.counts.sum(axis=0)[:, None, None]
+    _cholesky(covariance)
+    slopes = np.linalg.solve(covariance, means.mT).mT
+    offsets = np.log(counts) - 0.5 * (slopes * means).sum(axis=2, keepdims=True)
+    return np.concatenate((slopes, offsets), axis=2)
+
+
+def _expect(scores: Floats, training: Bools) -> Floats:
+    """Turn log densities (k, r, m) into responsibilities, in place."""
+    scores -= scores.max(axis=1, keepdims=True)
+    np.exp(np.maximum(scores, -100, out=scores), out=scores)  # Underflow is slow.
+    scores *= (training / scores.sum(axis=1))[:, None]
+    return scores
+
+
+def _cholesky(covariances: Floats) -> Floats:
+    singular = Unfit("a covariance matrix is singular: too few points, or they lie in a plane")
+    try:
+        factors = np.linalg.cholesky(covariances)
+    except np.linalg.LinAlgError:
+        raise singular from None
+    # The columns have variance 1, so a spread this small is what rounding leaves of zero.
+    if np.diagonal(factors, axis1=-2, axis2=-1).min() < 1e-6:
+        raise singular
+    return np.asarray(factors)

@@ -1,0 +1,83 @@
+"""ela_local: the optima that local searches find, their basins, and what the searches cost."""
+
+import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+
+from optscout.arrays import Floats, Ints
+from optscout.features.catalog import SEARCHES_PER_DIMENSION
+from optscout.features.descent import descend
+from optscout.features.sample import ClusterCut, Context, Describe, Sample, Units
+from optscout.features.values import Value, Values, ratio, undefined
+
+SAME_OPTIMUM = 0.01  # A distance in the unit cube.
+_BATCH_ENTRIES = 4_000_000  # Of the Hessians and the difference points of searches run together.
+_CONTRASTS = ("best2mean_contr.orig", "best2mean_contr.ratio")
+_BASINS = ("basin_sizes.avg_best", "basin_sizes.avg_non_best", "basin_sizes.avg_worst")
+
+
+def analyse(sample: Sample, context: Context) -> Describe:
+    n, d = sample.X.shape
+    box, unit = sample.box, sample.normalized
+
+    def function(points: Floats) -> Floats:
+        return context.evaluate(box.lower + points * box.width)
+
+    searches = min(n, SEARCHES_PER_DIMENSION * d)
+    starts = unit.x(sample.X[context.rng.choice(n, searches, replace=False)])
+    batches = np.array_split(starts, 1 + searches * d * d // _BATCH_ENTRIES)
+    found = [
+        descend(lambda x: unit.y(function(x)), batch, _difference(sample)) for batch in batches
+    ]
+    ends, evaluations = map(np.concatenate, zip(*found, strict=True))
+
+    cluster = _cluster(ends, context.cluster_cut)
+    sizes = np.bincount(cluster)
+    centres = np.column_stack([np.bincount(cluster, column) / sizes for column in ends.T])
+    optima = function(centres)
+    least, lower, median, upper, most = np.quantile(evaluations, (0, 0.25, 0.5, 0.75, 1))
+    return lambda units: {
+        "n_loc_opt.abs": len(sizes),
+        "n_loc_opt.rel": len(sizes) / searches,
+        **_compare(optima, sizes / searches, units),
+        "fun_evals.min": least,
+        "fun_evals.lq": lower,
+        "fun_evals.mean": evaluations.mean(),
+        "fun_evals.median": median,
+        "fun_evals.uq": upper,
+        "fun_evals.max": most,
+        "fun_evals.sd": evaluations.std(ddof=1),
+    }
+
+
+def _difference(sample: Sample) -> float:
+    """A step of 1e-9 of the box, or longer where x or y lies too far from 0 to resolve that."""
+    box, unit = sample.box, sample.normalized
+    corner = np.maximum(np.abs(box.lower), np.abs(box.upper)) * (box.width > 0)
+    x_grain = (np.spacing(corner) / unit.x_unit).max()
+    y_grain = np.spacing(abs(unit.y_origin)) / unit.y_unit
+    return float(np.clip(1e4 * max(x_grain, y_grain), 1e-9, 1e-3))
+
+
+def _cluster(ends: Floats, cut: ClusterCut) -> Ints:
+    """Number the end points' single-linkage clusters from 0."""
+    merges = linkage(ends, "single")
+    height = SAME_OPTIMUM if cut == "box" else np.quantile(merges[:, 2], 0.1)
+    return np.asarray(fcluster(merges, height, "distance") - 1, dtype=np.int64)
+
+
+def _compare(optima: Floats, basins: Floats, units: Units) -> Values:
+    """How the best optimum differs from the others, in value and in its share of the searches."""
+    finite = ~np.isnan(optima)
+    optima, basins = optima[finite], basins[finite]
+    if not len(optima):
+        return undefined(_CONTRASTS + _BASINS, "the function is not finite at any cluster's centre")
+    best, worst = optima == optima.min(), optima == optima.max()
+    values, gaps = units.y(optima), optima - optima.min()
+    found: tuple[Value, ...] = (
+        ratio(values.min(), values.mean(), "the optima's mean value is zero"),
+        ratio(gaps.mean(), gaps.max(), "all optima have the same value"),
+        basins[best].mean(),
+        0.0 if best.all() else basins[~best].mean(),
+        basins[worst].mean(),
+    )
+    return dict(zip(_CONTRASTS + _BASINS, found, strict=True))
