@@ -1,0 +1,121 @@
+"""Selectors as .npz files, which hold only arrays and JSON and so cannot run code."""
+
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from optscout.errors import InputError
+from optscout.selection.estimator import OneSidedSVRSelector
+
+FORMAT = 1
+MAX_BYTES = 2**28  # Unpacked.
+
+_ARRAYS = ("X_fit_", "dual_coef_", "intercept_")
+
+
+@dataclass(frozen=True, eq=False)
+class SavedSelector:
+    """A fitted selector that knows its features and algorithms by name.
+
+    Its methods take a DataFrame, or a mapping from names to one value or a column each. Features
+    are found by name, and others are ignored.
+    """
+
+    estimator: OneSidedSVRSelector
+    algorithms: tuple[str, ...]
+    feature_names: tuple[str, ...]
+    notes: dict[str, Any]
+
+    def predict(self, features: pd.DataFrame | Mapping[str, Any]) -> list[str]:
+        """The name of the algorithm picked for each row."""
+        picks = self.estimator.predict(self._table(features).to_numpy())
+        return [self.algorithms[pick] for pick in picks]
+
+    def predict_costs(self, features: pd.DataFrame | Mapping[str, Any]) -> pd.DataFrame:
+        """Costs relative to the pick's, with a column per algorithm."""
+        table = self._table(features)
+        costs = self.estimator.predict_costs(table.to_numpy())
+        return pd.DataFrame(costs, index=table.index, columns=list(self.algorithms))
+
+    def _table(self, features: pd.DataFrame | Mapping[str, Any]) -> pd.DataFrame:
+        if missing := [name for name in self.feature_names if name not in features]:
+            raise InputError(f"the selector needs features that are absent: {', '.join(missing)}")
+        try:
+            if isinstance(features, pd.DataFrame):
+                return features[list(self.feature_names)].astype(float)
+            columns = {name: np.atleast_1d(features[name]) for name in self.feature_names}
+            return pd.DataFrame(columns).astype(float)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"features must be columns of numbers: {error}") from error
+
+
+def to_bytes(
+    selector: OneSidedSVRSelector,
+    algorithms: Sequence[str],
+    feature_names: Sequence[str],
+    notes: Mapping[str, Any],
+) -> bytes:
+    """Serialise a fitted selector, with `notes` that JSON can hold. The bytes are reproducible."""
+    check_is_fitted(selector)
+    if (len(algorithms), len(feature_names)) != (len(selector.intercept_), selector.n_features_in_):
+        raise InputError(
+            f"the selector has {len(selector.intercept_)} algorithms and {selector.n_features_in_} "
+            f"features, but {len(algorithms)} and {len(feature_names)} were named"
+        )
+    header = {
+        "format": FORMAT,
+        "algorithms": list(algorithms),
+        "feature_names": list(feature_names),
+        "regularization": float(selector.regularization),
+        "sigma": selector.sigma_,
+        "log_costs": selector.log_costs_,
+        "notes": dict(notes),
+    }
+    arrays = {name: np.ascontiguousarray(getattr(selector, name)) for name in _ARRAYS}
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, header=json.dumps(header, sort_keys=True), **arrays)
+    return buffer.getvalue()
+
+
+def from_bytes(data: bytes) -> SavedSelector:
+    """Read what `to_bytes` wrote, in this release or an earlier one."""
+    try:
+        with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as archive:
+            return _read(archive)
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"this is not a saved selector, or it is damaged: {error}") from error
+
+
+def _read(archive: Any) -> SavedSelector:
+    if sum(member.file_size for member in archive.zip.infolist()) > MAX_BYTES:
+        raise InputError(f"a saved selector may unpack to at most {MAX_BYTES >> 20} MiB")
+    header = json.loads(str(archive["header"]))
+    if header["format"] > FORMAT:
+        raise InputError(
+            f"this selector has format {header['format']}, and this release reads up to {FORMAT}; "
+            "upgrade optscout"
+        )
+    algorithms, feature_names = tuple(header["algorithms"]), tuple(header["feature_names"])
+    k, n, p = len(algorithms), len(archive["X_fit_"]), len(feature_names)
+
+    selector = OneSidedSVRSelector(
+        header["regularization"], header["sigma"], log_costs=header["log_costs"]
+    )
+    selector.sigma_, selector.log_costs_ = float(header["sigma"]), bool(header["log_costs"])
+    selector.algorithms_, selector.n_features_in_ = np.array(algorithms), p
+    for name, shape in zip(_ARRAYS, [(n, p), (k, n), (k,)], strict=True):
+        array = archive[name].astype(np.float64)
+        if array.shape != shape:
+            raise ValueError(f"{name} has shape {array.shape}, not {shape}")
+        setattr(selector, name, array)
+    return SavedSelector(selector, algorithms, feature_names, header["notes"])

@@ -1,0 +1,266 @@
+"""Cross-validation of a selector, one independent fold at a time.
+
+Under the nested protocol, a fold's picks depend on its training rows and its test rows' features,
+and on nothing else. Under the paper's, a fold reports its picks at every grid point, and
+`summarise` keeps the point that did best on the test folds.
+"""
+
+import json
+import zlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from optscout.arrays import Floats, Ints
+from optscout.errors import InputError, OptscoutError, unknown
+from optscout.performance.portfolio import best_portfolio
+from optscout.selection.dataset import Dataset
+from optscout.selection.estimator import OneSidedSVRSelector
+from optscout.selection.models import build_model, pick_with
+from optscout.selection.settings import MIN_FUNCTIONS, MIN_INSTANCES, SVR, Settings
+from optscout.selection.summary import summary_table
+from optscout.selection.tuning import deal, grid_picks, grid_point, tuned_selector
+
+# Up to this many groups are left out one at a time. More are dealt into GROUPED_FOLDS folds.
+MAX_FOLDS = 30
+GROUPED_FOLDS = 10
+
+# On a finer grid, the shuffled control searches this many evenly spread values of λ and of σ.
+_CONTROL_EXPONENTS = 9
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """How a selector and its baselines did on held-out observations.
+
+    "oracle" picks perfectly from the portfolio that the selector had in the same fold, and "random"
+    picks blindly from it. "single-best" has the least mean log cost: under the nested protocol
+    among all algorithms on the training fold, and under the paper's within the portfolio on all
+    data. "shuffled-features" is the model, tuned afresh on training rows whose features were
+    shuffled. "model-charged", under the nested protocol, also pays for its features.
+
+    Attributes
+    ----------
+    summary : DataFrame
+        A row per `selector`: median, geometric_mean, mean, maximum, gap_closed, gap_low, gap_high.
+    observations : DataFrame
+        A row per observation: function, instance, the model's pick, and each selector's cost.
+    single_best : str
+        The algorithm that most folds chose.
+    chosen : dict
+        The model's hyper-parameters; where folds differ, the most frequent.
+    """
+
+    settings: Settings
+    summary: pd.DataFrame
+    observations: pd.DataFrame
+    single_best: str
+    chosen: dict[str, Any]
+
+
+def folds(dataset: Dataset, settings: Settings) -> list[str]:
+    """The folds' names: a function's, an instance's such as "i3", or "fold-1" for several."""
+    return list(dict.fromkeys(_fold_of(dataset, settings).tolist()))
+
+
+def fit_fold(dataset: Dataset, settings: Settings, fold: str) -> dict[str, Any]:
+    """Train without one fold, and pick for its observations.
+
+    The result is plain JSON, the same on every call. Its "parameters" and "metrics" are for
+    tracking. The rest is for `summarise`, with algorithms as columns of `dataset.costs`.
+    """
+    test = _fold_of(dataset, settings) == fold
+    if not test.any():
+        raise InputError(unknown("fold", fold, folds(dataset, settings)))
+    nested = settings.protocol == "nested"
+    seen = dataset.costs[~test] if nested else dataset.costs
+    portfolio = _portfolio(seen, settings)
+    rivals = np.arange(len(dataset.algorithms)) if nested else portfolio
+    single_best = int(rivals[np.log(seen[:, rivals]).mean(axis=0).argmin()])
+
+    rng = np.random.default_rng([settings.seed, zlib.crc32(fold.encode())])
+    features, queries = dataset.features[~test], dataset.features[test]
+    costs, groups = dataset.costs[~test][:, portfolio], _groups(dataset, settings)[~test]
+    picks, chosen = _fit(features, costs, groups, queries, settings)
+    control, _ = _fit(rng.permutation(features), costs, groups, queries, _for_control(settings))
+    # Every algorithm gets its share of the random picks, which steadies this baseline.
+    blind = rng.permutation(np.resize(rng.permutation(portfolio), len(queries)))
+
+    return {
+        "parameters": {
+            "model": settings.model,
+            "protocol": settings.protocol,
+            "holdout": settings.holdout,
+            "fold": fold,
+            "portfolio": ", ".join(dataset.algorithms[j] for j in portfolio),
+            "single_best": dataset.algorithms[single_best],
+            **chosen,
+        },
+        "metrics": _metrics(dataset.costs[test], portfolio[picks], portfolio, single_best),
+        "chosen": chosen,
+        "portfolio": portfolio.tolist(),
+        "single-best": single_best,
+        "random": blind.tolist(),
+        "model": _pack(portfolio[picks]),
+        "shuffled-features": _pack(portfolio[control]),
+    }
+
+
+def summarise(
+    dataset: Dataset, settings: Settings, fitted: Mapping[str, Mapping[str, Any]]
+) -> Validation:
+    """Join what `fit_fold` returned for each of `folds`, and score it."""
+    fold_of, names = _fold_of(dataset, settings), folds(dataset, settings)
+    if missing := [name for name in names if name not in fitted]:
+        raise OptscoutError(f"these folds have not been fitted: {', '.join(missing)}")
+    tests = [np.flatnonzero(fold_of == name) for name in names]
+    results = [fitted[name] for name in names]
+
+    by_fold = [
+        _candidates(dataset.costs[test], fit) for test, fit in zip(tests, results, strict=True)
+    ]
+    rows, in_order = np.arange(len(fold_of)), np.argsort(np.concatenate(tests))
+    picks, winners = {}, {}
+    for selector in by_fold[0]:
+        candidates = np.hstack([fold[selector] for fold in by_fold])[:, in_order]
+        winners[selector] = _best_on_test(dataset.costs[rows, candidates])
+        picks[selector] = candidates[winners[selector]]
+
+    costs = pd.DataFrame({selector: dataset.costs[rows, pick] for selector, pick in picks.items()})
+    if settings.protocol == "nested":
+        costs["model-charged"] = costs["model"] + dataset.charge
+    labels = pd.DataFrame(
+        {
+            "function": dataset.functions,
+            "instance": dataset.instances,
+            "pick": np.array(dataset.algorithms)[picks["model"]],
+        }
+    )
+    if _tunes_on_test(settings):
+        chosen = _hyper_parameters(*grid_point(winners["model"], settings.exponents))
+    else:
+        chosen = json.loads(_commonest([json.dumps(fit["chosen"]) for fit in results]))
+    return Validation(
+        settings,
+        summary_table(costs, labels["function"], settings.seed),
+        labels.join(costs),
+        _commonest([dataset.algorithms[fit["single-best"]] for fit in results]),
+        chosen,
+    )
+
+
+def fit_final(dataset: Dataset, settings: Settings) -> OneSidedSVRSelector:
+    """The SVR to keep: tuned by grouped cross-validation, then fitted to all observations.
+
+    It picks among its `algorithms_`, the names of the portfolio. Without a `portfolio_size`, those
+    are all of `dataset.algorithms`.
+    """
+    if settings.model != SVR:
+        raise InputError(f"only {SVR} can be kept as a final selector, not {settings.model!r}")
+    portfolio = _portfolio(dataset.costs, settings)
+    selector = tuned_selector(
+        dataset.features, dataset.costs[:, portfolio], _groups(dataset, settings), settings
+    )
+    selector.algorithms_ = np.array([dataset.algorithms[j] for j in portfolio], dtype=object)
+    return selector
+
+
+def _groups(dataset: Dataset, settings: Settings) -> NDArray[Any]:
+    by_function = settings.holdout == "function"
+    groups = dataset.functions if by_function else np.char.add("i", dataset.instances.astype(str))
+    fewest, found = MIN_FUNCTIONS if by_function else MIN_INSTANCES, len(np.unique(groups))
+    if found < fewest:
+        raise InputError(
+            f"holding out {settings.holdout}s needs at least {fewest} of them, not {found}"
+        )
+    return groups
+
+
+def _fold_of(dataset: Dataset, settings: Settings) -> NDArray[Any]:
+    groups = _groups(dataset, settings)
+    if len(np.unique(groups)) <= MAX_FOLDS:
+        return groups
+    numbers = 1 + deal(groups, GROUPED_FOLDS, np.random.default_rng(settings.seed))
+    return np.char.add("fold-", numbers.astype(str))
+
+
+def _portfolio(costs: Floats, settings: Settings) -> Ints:
+    if settings.portfolio_size is None or settings.portfolio_size >= costs.shape[1]:
+        return np.arange(costs.shape[1])
+    # A problem's samples all repeat its row of costs.
+    return np.array(sorted(best_portfolio(np.unique(costs, axis=0), settings.portfolio_size)))
+
+
+def _fit(
+    features: Floats, costs: Floats, groups: NDArray[Any], queries: Floats, settings: Settings
+) -> tuple[Ints, dict[str, Any]]:
+    """Picks of shape (candidates, m), and the hyper-parameters if there is only one candidate."""
+    if _tunes_on_test(settings):
+        # The paper regresses log relERT itself. The estimator first divides by each row's least.
+        picks = grid_picks(features, np.log(costs), queries, settings.exponents, settings.solver)
+        return picks.reshape(-1, len(queries)), {}
+    if settings.model == SVR:
+        selector = tuned_selector(features, costs, groups, settings)
+        chosen = _hyper_parameters(np.log2(selector.regularization), np.log2(selector.sigma_))
+        return selector.predict(queries)[None], chosen
+    model = build_model(settings.model, settings.model_options, settings.seed)
+    return pick_with(model, features, np.log(costs), queries)[None], {}
+
+
+def _tunes_on_test(settings: Settings) -> bool:
+    return settings.protocol == "paper" and settings.model == SVR
+
+
+def _for_control(settings: Settings) -> Settings:
+    spread = np.linspace(0, len(settings.exponents) - 1, _CONTROL_EXPONENTS).round().astype(int)
+    return replace(settings, exponents=tuple(settings.exponents[i] for i in spread))
+
+
+def _hyper_parameters(log2_lambda: float, log2_sigma: float) -> dict[str, Any]:
+    return {"log2_lambda": round(log2_lambda), "log2_sigma": round(log2_sigma)}
+
+
+def _metrics(costs: Floats, picks: Ints, portfolio: Ints, single_best: int) -> dict[str, float]:
+    """Geometric mean costs on one test fold."""
+    logs = np.log(costs)
+    means = {
+        "oracle": logs[:, portfolio].min(axis=1).mean(),
+        "single_best": logs[:, single_best].mean(),
+    }
+    by_candidate = logs[np.arange(len(logs)), picks].mean(axis=1)
+    means["model" if len(picks) == 1 else "best_grid_point"] = by_candidate.min()
+    return {f"{name}_cost": float(np.exp(mean)) for name, mean in means.items()}
+
+
+def _pack(picks: Ints) -> dict[str, Any]:
+    """Most grid points pick alike, so each distinct row of picks is stored once."""
+    rows, row_of = np.unique(picks, axis=0, return_inverse=True)
+    return {"rows": rows.tolist(), "row_of": row_of.ravel().tolist()}
+
+
+def _candidates(costs: Floats, fit: Mapping[str, Any]) -> dict[str, Ints]:
+    """Each selector's picks on one test fold, of shape (candidates, m)."""
+    portfolio = np.array(fit["portfolio"])
+    return {
+        "oracle": portfolio[costs[:, portfolio].argmin(axis=1)][None],
+        "single-best": np.full((1, len(costs)), fit["single-best"]),
+        "random": np.array([fit["random"]]),
+        **{
+            selector: np.array(fit[selector]["rows"])[fit[selector]["row_of"]]
+            for selector in ("shuffled-features", "model")
+        },
+    }
+
+
+def _best_on_test(costs: Floats) -> int:
+    """The row with the least median, with ties going to the least geometric mean."""
+    return int(np.lexsort((np.log(costs).mean(axis=1), np.median(costs, axis=1)))[0])
+
+
+def _commonest(values: Sequence[str]) -> str:
+    return Counter(values).most_common(1)[0][0]
