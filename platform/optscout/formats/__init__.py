@@ -1,0 +1,1 @@
+"""Readers and writers for COCO, IOHprofiler, ASlib and plain tables."""

@@ -1,0 +1,152 @@
+"""Selection scenarios from an ASlib folder (Bischl et al., 2016), or from two tables."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from optscout.arrays import Floats, Ints
+from optscout.errors import DataWarning, InputError
+from optscout.formats.arff_files import read_arff
+from optscout.formats.aslib_description import Description, read_description
+from optscout.formats.table_pair import read_tables
+from optscout.formats.text import some
+from optscout.selection.scenario import TIMEOUT_PENALTY, Scenario
+
+__all__ = ["read_scenario", "read_tables"]
+
+
+def read_scenario(folder: Path) -> Scenario:
+    """Read a scenario with its first measure, its default features and their costs.
+
+    An unsolved runtime costs ten cutoffs. Evaluation counts and solution qualities have no such
+    penalty. Repeated runs and repeated feature values are averaged.
+    """
+    folder = Path(folder)
+    if not (folder / "description.txt").is_file():
+        raise InputError(f"{folder} is not an ASlib scenario: a folder with a description.txt")
+    description = read_description(folder / "description.txt")
+    costs = _costs(folder / "algorithm_runs.arff", description)
+    instances = costs.index.tolist()
+    features = _features(folder / "feature_values.arff", description, instances)
+    return Scenario(
+        name=description.name,
+        instances=tuple(instances),
+        algorithms=tuple(costs.columns),
+        feature_names=tuple(features.columns),
+        features=features.to_numpy(dtype=float),
+        costs=costs.to_numpy(dtype=float),
+        maximize=description.maximize,
+        measure=description.measure,
+        cutoff=description.cutoff,
+        feature_costs=_feature_costs(folder / "feature_costs.arff", description, instances),
+        folds=_folds(folder / "cv.arff", instances),
+    )
+
+
+def _costs(path: Path, description: Description) -> pd.DataFrame:
+    """Instances by algorithms, in the order of the file."""
+    runs = _read(path, ["algorithm", "runstatus"], [description.measure])
+    runs["algorithm"] = _names(path, runs["algorithm"])
+    recorded = runs[description.measure] * (-1 if description.maximize else 1)
+    recorded = recorded.where(np.isfinite(recorded))
+    status = runs["runstatus"].astype(str).str.lower()
+
+    if description.cutoff is not None:
+        worst = TIMEOUT_PENALTY * description.cutoff
+        cost = recorded.where(status == "ok", worst)
+    else:
+        worst = recorded.max()
+        # A solution found before a timeout is real. The effort of a failed run is no achievement.
+        stands = status.isin(["ok"] if description.is_effort else ["ok", "timeout"])
+        instance_worst = recorded.groupby(runs["instance_id"]).transform("max")
+        flattering = ~stands & (recorded < instance_worst)
+        cost = recorded.mask(flattering, instance_worst)
+        if flattering.any():
+            _warn(f"{path}: {flattering.sum()} failed runs count as the worst on their instance")
+    if np.isnan(worst):
+        raise InputError(f"{path}: no run has a value of {description.measure!r}")
+
+    table = cost.fillna(worst).groupby([runs["instance_id"], runs["algorithm"]]).mean().unstack()
+    table = table.reindex(index=runs["instance_id"].unique(), columns=runs["algorithm"].unique())
+    if missing := cost.isna().sum() + table.isna().to_numpy().sum():
+        _warn(f"{path}: {missing} runs are missing or have no value; each counts as {abs(worst):g}")
+    return table.fillna(worst)
+
+
+def _features(path: Path, description: Description, instances: list[str]) -> pd.DataFrame:
+    values = (
+        _read(path, [], []).drop(columns="repetition", errors="ignore").set_index("instance_id")
+    )
+    if description.features is not None:
+        if absent := [name for name in description.features if name not in values]:
+            _warn(f"{path} lacks the default features {some(absent)}")
+        values = values[[name for name in values.columns if name in description.features]]
+    if values.columns.empty:
+        raise InputError(f"{path} holds none of the default features")
+    # A categorical feature becomes one indicator for each of its values.
+    values = pd.get_dummies(values, prefix_sep="=", dtype=float)
+    if absent := [name for name in instances if name not in values.index]:
+        if len(absent) == len(instances):
+            raise InputError(
+                f"{path} has none of the instances that were run, such as {some(absent)}"
+            )
+        _warn(f"{path} has no features for {some(absent)}")
+    if unrun := sorted(set(values.index) - set(instances)):
+        _warn(f"{path}: no algorithm was run on {some(unrun)}, which are left out")
+    return values.where(np.isfinite(values)).groupby(level=0).mean().reindex(instances)
+
+
+def _feature_costs(path: Path, description: Description, instances: list[str]) -> Floats:
+    # Seconds cannot be added to an accuracy.
+    if not description.is_effort or not path.exists():
+        return np.zeros(len(instances))
+    costs = _read(path, [], description.steps).set_index("instance_id")
+    steps = list(description.steps) or costs.select_dtypes("number").columns.difference(
+        ["repetition"]
+    )
+    # A step that never ran has no recorded cost, and the sum skips it.
+    total = costs[steps].groupby(level=0).mean().sum(axis=1).reindex(instances)
+    if total.isna().any():
+        _warn(f"{path} has no feature costs for {some(total.index[total.isna()].tolist())}")
+    return total.fillna(0.0).to_numpy(dtype=float)
+
+
+def _folds(path: Path, instances: list[str]) -> Ints | None:
+    if not path.exists():
+        return None
+    rows = _read(path, [], ["repetition", "fold"])
+    folds = rows.pivot(index="repetition", columns="instance_id", values="fold")
+    folds = folds.reindex(columns=instances)
+    if absent := folds.columns[folds.isna().any()].tolist():
+        raise InputError(f"{path} gives no fold to {some(absent)}; mend it, or delete the file")
+    return folds.to_numpy(dtype=np.int64)
+
+
+def _read(path: Path, texts: Sequence[str], numbers: Sequence[str]) -> pd.DataFrame:
+    """Read one of the files, whose rows are keyed by instance, repetition and perhaps algorithm."""
+    frame = read_arff(path, ["instance_id", "repetition", *texts, *numbers])
+    frame["instance_id"] = _names(path, frame["instance_id"])
+    for name in numbers:
+        if frame[name].dtype != float:
+            try:
+                frame[name] = frame[name].astype(float)
+            except ValueError as error:
+                raise InputError(f"{path}: attribute {name!r} must be numeric: {error}") from error
+    key = [name for name in ("instance_id", "repetition", *texts) if name != "runstatus"]
+    frame = frame.drop_duplicates()
+    for clash in frame.loc[frame.duplicated(key), key].head(1).to_dict("records"):
+        raise InputError(f"{path} has two different rows for {clash}")
+    return frame
+
+
+def _names(path: Path, column: "pd.Series[str]") -> list[str]:
+    if column.isna().any():
+        raise InputError(f"{path}: data row {column.isna().argmax() + 1} has no {column.name}")
+    return [name if isinstance(name, str) else f"{name:.15g}" for name in column]
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=4)

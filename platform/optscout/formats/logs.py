@@ -1,0 +1,141 @@
+"""What COCO's and IOHprofiler's logs share: blocks of rows, which become a frame of runs."""
+
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from optscout.arrays import Floats, Ints
+from optscout.performance.runs import RUN_COLUMNS, in_reading_order
+
+# The names that the loggers and their example scripts come with.
+_PLACEHOLDER = re.compile(
+    r"|alg|algo|algorithm|none|default|unknown|(put|my|your)?[ _-]?(algorithm|alg)[ _-]?(name|id)",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """One run's rows in a data file: evaluation counts and values, both of shape (rows,)."""
+
+    evaluations: Ints
+    values: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """The runs of one algorithm on one problem that one data file holds.
+
+    Attributes
+    ----------
+    folder : str
+        Where in the source the experiment lies.
+    runs : list of (instance, evaluations, Block)
+        With values to be minimised.
+    """
+
+    algorithm: str
+    folder: str
+    suite: str
+    function: str
+    dimension: int
+    optimum: float
+    runs: list[tuple[int, int, Block]]
+
+
+class Notes:
+    """Oddities by kind, so that a thousand alike make one warning."""
+
+    def __init__(self) -> None:
+        self.places: dict[str, list[str]] = defaultdict(list)
+
+    def add(self, kind: str, place: str) -> None:
+        if place not in self.places[kind][-1:]:
+            self.places[kind].append(place)
+
+
+def read_blocks(
+    text: str, name: str, notes: Notes, *, value_column: int, count_columns: int = 1
+) -> list[Block]:
+    """Split a data file at its header lines.
+
+    A row's evaluations are the sum of its first `count_columns` cells.
+    """
+    blocks: list[list[tuple[int, float]]] = [[]]
+    lines = text.split("\n")
+    for number, line in enumerate(lines, 1):
+        cells = line.split(None, value_column + 1)
+        if not cells:
+            continue
+        if cells[0][0] in '%"' or cells[0][0].isalpha():
+            blocks.append([])
+            continue
+        try:
+            # A last line that was cut inside its value would still read as a number.
+            if number == len(lines) and len(cells) <= value_column + 1:
+                raise ValueError(line)
+            count = sum(int(float(cell)) for cell in cells[:count_columns])
+            if not 0 <= count < 2**62:
+                raise ValueError(line)
+            blocks[-1].append((count, float(cells[value_column])))
+        except (ValueError, IndexError, OverflowError):
+            notes.add("unreadable or unfinished lines are left out", f"{name}, line {number}")
+    return [
+        Block(np.array([row[0] for row in rows]), np.array([row[1] for row in rows]))
+        for rows in blocks
+        if rows
+    ]
+
+
+def runs_frame(series: Sequence[Series], source: str, notes: Notes) -> pd.DataFrame:
+    """Turn what the logs hold into a runs frame, reading copies of a data file once."""
+    rows = []
+    repetitions: Counter[tuple[object, ...]] = Counter()
+    seen: set[tuple[object, ...]] = set()
+    for one in _named([one for one in series if one.runs], source, notes):
+        cell = (one.algorithm, one.suite, one.function, one.dimension)
+        content = [(i, n, b.evaluations.tobytes(), b.values.tobytes()) for i, n, b in one.runs]
+        if (*cell, *content) in seen:
+            notes.add("copies of other runs are read once", one.folder or source)
+            continue
+        seen.add((*cell, *content))
+        for instance, evaluations, block in one.runs:
+            length = max(evaluations, int(block.evaluations.max()))
+            repetition = repetitions[*cell, instance]
+            repetitions[*cell, instance] += 1
+            rows.append((*cell, instance, repetition, length, one.optimum, *_improvements(block)))
+    return in_reading_order(pd.DataFrame(rows, columns=RUN_COLUMNS)).reset_index(drop=True)
+
+
+def _improvements(block: Block) -> tuple[Ints, Floats]:
+    order = np.argsort(block.evaluations, kind="stable")
+    values = np.where(np.isfinite(block.values), block.values, np.inf)[order]
+    improves = values < np.minimum.accumulate(np.append(np.inf, values[:-1]))
+    # Logs that count from zero have still spent an evaluation.
+    return np.maximum(block.evaluations[order][improves], 1), values[improves]
+
+
+def _named(series: list[Series], source: str, notes: Notes) -> list[Series]:
+    """Replace names that say nothing with the name of the source, or of the folder."""
+    nameless = [one for one in series if _PLACEHOLDER.fullmatch(one.algorithm)]
+    folders = {one.folder for one in nameless}
+    problems = {(one.suite, one.function, one.dimension) for one in nameless}
+    places = {(one.folder, one.suite, one.function, one.dimension) for one in nameless}
+    # Batches of one experiment share out the problems, whereas rivals repeat them.
+    if len(places) == len(problems) and len(nameless) == len(series):
+        names = dict.fromkeys(folders, source)
+    else:
+        names = {folder: posixpath.basename(folder) or source for folder in folders}
+        if len(set(names.values())) < len(names):
+            names = {folder: folder or source for folder in folders}
+        for name in sorted(names.values()):
+            notes.add("algorithms without a name are told apart by their folder", name)
+    return [
+        replace(one, algorithm=names[one.folder]) if _PLACEHOLDER.fullmatch(one.algorithm) else one
+        for one in series
+    ]

@@ -1,0 +1,51 @@
+"""Performance data from elsewhere, in whichever format it comes."""
+
+import warnings
+from pathlib import Path
+
+import pandas as pd
+
+from optscout.errors import DataWarning, InputError
+from optscout.formats.bundle import ARCHIVE_SUFFIX, open_bundle
+from optscout.formats.coco import read_coco
+from optscout.formats.ioh import read_ioh
+from optscout.formats.logs import Notes, runs_frame
+from optscout.formats.tables import read_ert_table
+from optscout.formats.text import some
+
+
+def read_source(path: Path) -> pd.DataFrame:
+    """Read COCO or IOHprofiler logs, in a folder or an archive, or a table of ERTs.
+
+    Returns
+    -------
+    DataFrame
+        A runs frame for logs, and an ERT frame for a table. Only the latter has a column `ert`.
+
+    Warns
+    -----
+    DataWarning
+        Once for each kind of gap or oddity, such as an interrupted run.
+    """
+    path = Path(path)
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
+    if path.is_file() and path.suffix.lower() in (".info", ".json"):
+        raise InputError(f"{path} is not a table; for an experiment's logs, give their folder")
+    if not path.is_dir() and not ARCHIVE_SUFFIX.search(path.name):
+        return read_ert_table(path)
+
+    notes = Notes()
+    with open_bundle(path) as bundle:
+        series = [*read_coco(bundle, notes), *read_ioh(bundle, notes)]
+    runs = runs_frame(series, bundle.name, notes)
+    remarks = [f"{kind}: {some(places)}" for kind, places in notes.places.items()]
+    inside = sorted(path.iterdir()) if path.is_dir() else []
+    if packed := [file.name for file in inside if ARCHIVE_SUFFIX.search(file.name)]:
+        remarks.append(f"archives in a folder are not opened, so give each by name: {some(packed)}")
+    if runs.empty:
+        cause = "; ".join(remarks) or "it has no .info files and no IOHprofiler_* files"
+        raise InputError(f"{path} holds no COCO or IOHprofiler runs; {cause}")
+    for remark in remarks:
+        warnings.warn(f"{path}: {remark}", DataWarning, stacklevel=2)
+    return runs

@@ -1,0 +1,92 @@
+"""A selection scenario from a table of features and a table of costs."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from optscout.arrays import Floats
+from optscout.errors import InputError
+from optscout.formats.cells import is_number, to_name
+from optscout.formats.sheet import Sheet, read_sheet
+from optscout.formats.text import some
+from optscout.selection.scenario import Scenario
+
+_KEY_NAMES = ("instance", "instance_id", "instance id", "problem", "name", "id")
+
+
+def read_tables(features_path: Path, costs_path: Path) -> Scenario:
+    """Read features and costs, matching their rows by the name of the instance.
+
+    The features table has one row per instance. So has the costs table, with one column per
+    algorithm, unless its columns are the instance, `algorithm` and a cost. Lower costs are better.
+    """
+    features = _by_instance(read_sheet(Path(features_path)), are_costs=False)
+    costs = _by_instance(read_sheet(Path(costs_path)), are_costs=True)
+    mismatches = [
+        f"{some(extra)} only in {path}"
+        for path, own, other in ((features_path, features, costs), (costs_path, costs, features))
+        if (extra := own.index.difference(other.index, sort=False).tolist())
+    ]
+    if mismatches:
+        raise InputError(f"the two tables list different instances: {'; '.join(mismatches)}")
+    return Scenario(
+        name=Path(costs_path).stem,
+        instances=tuple(features.index),
+        algorithms=tuple(costs.columns),
+        feature_names=tuple(features.columns),
+        features=features.where(np.isfinite(features)).to_numpy(dtype=float),
+        costs=costs.loc[features.index].to_numpy(dtype=float),
+        maximize=False,
+        measure="cost",
+        cutoff=None,
+        feature_costs=np.zeros(len(features)),
+        folds=None,
+    )
+
+
+def _by_instance(sheet: Sheet, are_costs: bool) -> pd.DataFrame:
+    key, instances = _instances(sheet)
+    columns = [place for place in range(len(sheet.names)) if place != key]
+    if not columns:
+        raise InputError(f"{sheet.path} has no columns besides the instance")
+    if are_costs and (algorithm := sheet.find("algorithm")) is not None:
+        return _from_long(sheet, instances, algorithm, [c for c in columns if c != algorithm])
+    sheet.require_distinct(instances, "instance")
+    read = _costs if are_costs else Sheet.numbers
+    return pd.DataFrame({sheet.names[c]: read(sheet, c) for c in columns}, index=instances)
+
+
+def _instances(sheet: Sheet) -> tuple[int | None, list[str]]:
+    """The place of the instance column, or None for an index column, and the names in it."""
+    key = sheet.find(*_KEY_NAMES)
+    if key is None and sheet.has_header and not any(map(is_number, sheet.columns[0])):
+        labelled = sheet.labels is not None and not all(map(is_number, sheet.labels))
+        key = None if labelled else 0
+    if key is not None:
+        return key, sheet.texts(key)
+    if sheet.labels is None:
+        raise InputError(f"{sheet.path} needs a header, with a column named 'instance'")
+    return None, [to_name(label) for label in sheet.labels]
+
+
+def _from_long(sheet: Sheet, instances: list[str], algorithm: int, rest: list[int]) -> pd.DataFrame:
+    column = rest[0] if len(rest) == 1 else sheet.find("cost")
+    if column is None:
+        raise InputError(
+            f"{sheet.path} lists algorithms in rows, so it needs a column named 'cost'"
+        )
+    algorithms = sheet.texts(algorithm)
+    sheet.require_distinct(zip(instances, algorithms, strict=True), "instance and algorithm")
+    costs = pd.Series(_costs(sheet, column), index=[instances, algorithms]).unstack()
+    for row, place in np.argwhere(costs.isna().to_numpy())[:1]:
+        raise InputError(
+            f"{sheet.path} has no cost for {costs.columns[place]!r} on {costs.index[row]!r}"
+        )
+    return costs[list(dict.fromkeys(algorithms))]
+
+
+def _costs(sheet: Sheet, column: int) -> Floats:
+    values = sheet.numbers(column)
+    sheet.require(column, np.isfinite(values), "a cost must be finite, so give failures a penalty")
+    return values

@@ -1,0 +1,188 @@
+"""Samples, ERT tables and other tables, as people save them."""
+
+import csv
+import re
+import unicodedata
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from optscout.arrays import Floats
+from optscout.errors import DataWarning, InputError
+from optscout.formats.cells import is_missing, protect, to_name, to_number
+from optscout.formats.sheet import Sheet, read_sheet
+
+_ERT_KEY = ["algorithm", "suite", "function", "dimension", "target"]
+_ERT_REQUIRED = ("algorithm", "function", "dimension", "target", "ert")
+_COUNTER_NAMES = {"#", "id", "idx", "index", "level_0", "no", "no.", "nr", "row", "rowid", "sample"}
+_VALUE_NAMES = {"z", "f", "fx", "f(x)", "f(x,y)", "value", "fitness", "objective", "cost", "loss"}
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    """Read any table, without its index column.
+
+    A column whose cells are all numbers or gaps is numeric. Any other is text.
+    """
+    sheet = read_sheet(Path(path))
+    return pd.DataFrame({name: _typed(sheet, place) for place, name in enumerate(sheet.names)})
+
+
+def read_sample(path: Path) -> tuple[Floats, Floats]:
+    """Read evaluated points: x columns, then y.
+
+    A column named y holds the values, and columns after it are ignored. Without one, the last
+    column does.
+
+    Returns
+    -------
+    X : ndarray of shape (n, d)
+        Finite coordinates.
+    y : ndarray of shape (n,)
+        Values, which may be NaN or infinite.
+    """
+    sheet = read_sheet(Path(path))
+    x_columns, y_column = _sample_columns(sheet)
+    coordinates = [sheet.numbers(column) for column in x_columns]
+    for column, values in zip(x_columns, coordinates, strict=True):
+        sheet.require(column, np.isfinite(values), "a coordinate must be a finite number")
+    return np.column_stack(coordinates), sheet.numbers(y_column)
+
+
+def read_ert_table(path: Path) -> pd.DataFrame:
+    """Read a table of expected running times as an ERT frame.
+
+    It needs the columns algorithm, function, dimension, target and ert, and may have suite
+    ("bbob" if not), successes and runs. Other columns are ignored.
+    """
+    sheet = read_sheet(Path(path))
+    at = {name: place for name in _ERT_REQUIRED if (place := sheet.find(name)) is not None}
+    if lacking := [name for name in _ERT_REQUIRED if name not in at]:
+        found = f"has {', '.join(sheet.names[:12])}" if sheet.has_header else "has no header"
+        raise InputError(f"{path}: an ERT table needs the columns {', '.join(lacking)}; it {found}")
+
+    target, ert = sheet.numbers(at["target"]), sheet.numbers(at["ert"])
+    sheet.require(at["target"], np.isfinite(target) & (target >= 0), "a target is 0 or more")
+    sheet.require(at["ert"], ert > 0, "an ERT is positive, or inf if no run succeeded")
+    dimension = _counts(sheet, "dimension")
+    sheet.require(at["dimension"], dimension >= 1, "a dimension is 1 or more")
+    successes, runs = _counts(sheet, "successes"), _counts(sheet, "runs")
+    if (column := sheet.find("successes")) is not None:
+        sheet.require(column, ~(successes > runs), "that is more than the number of runs")
+    suite = sheet.find("suite")
+    suites = ["bbob"] * len(ert) if suite is None else list(map(_suite, sheet.texts(suite)))
+    frame = pd.DataFrame(
+        {
+            "algorithm": sheet.texts(at["algorithm"]),
+            "suite": suites,
+            "function": list(map(_function, suites, sheet.texts(at["function"]))),
+            "dimension": dimension.astype(np.int64),
+            "target": target,
+            "ert": ert,
+            "successes": pd.array(successes, dtype="Int64"),
+            "runs": pd.array(runs, dtype="Int64"),
+            "spent": np.nan,
+        }
+    )
+    keys = zip(*(frame[name].tolist() for name in _ERT_KEY), strict=True)
+    sheet.require_distinct(keys, "algorithm, problem and target")
+    _warn_of_near_twins(sheet.path, frame["algorithm"].unique().tolist())
+    return frame
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    """Write a frame without its index, such that a spreadsheet runs none of its text.
+
+    Text that starts like a formula gains an apostrophe, which our readers remove. Numbers keep
+    every digit.
+    """
+
+    def safe(value: object) -> object:
+        if isinstance(value, str):
+            return protect(value)
+        return "" if value is None or value is pd.NA or value != value else value
+
+    with Path(path).open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(protect(str(name)) for name in frame.columns)
+        writer.writerows(map(safe, row) for row in frame.itertuples(index=False, name=None))
+
+
+def _typed(sheet: Sheet, column: int) -> object:
+    cells = sheet.columns[column]
+    if any(to_number(cell) is None for cell in cells):
+        return [to_name(cell) if cell else None for cell in cells]
+    if all(re.fullmatch(r"[+-]?\d{1,18}", cell) for cell in cells):
+        return np.array([int(cell) for cell in cells])
+    return sheet.numbers(column)
+
+
+def _sample_columns(sheet: Sheet) -> tuple[list[int], int]:
+    names = [name.lower() for name in sheet.names]
+    y = sheet.find("y")
+    if y is None:
+        y = len(names) - 1
+    x = list(range(y)) or list(range(1, len(names)))
+    ignored = names[y + 1 :] if y else []
+    if ignored and names[y - 1] == "x" and ignored[0] in _VALUE_NAMES:
+        raise InputError(
+            f"{sheet.path}: y could be a coordinate or the value, since {ignored[0]!r} follows it; "
+            "name the coordinates x1, x2 and the value y"
+        )
+    if late := [name for name in ignored if re.fullmatch(r"x[_.]?\d+", name)]:
+        raise InputError(f"{sheet.path}: column {late[0]!r} follows y; put the x columns first")
+    if len(x) > 1 and _counts_rows(sheet, x[0]):
+        if not sheet.has_header:
+            raise InputError(
+                f"{sheet.path}: the first column counts the rows, and could be an index or a "
+                "coordinate; delete it, or add a header"
+            )
+        # R calls an index X when it has read the file and written it again.
+        if names[x[0]] in _COUNTER_NAMES or (names[x[0]] == "x" and names[x[1]] in ("x0", "x1")):
+            del x[0]
+    if not x:
+        raise InputError(
+            f"{sheet.path} has one column, but a sample needs x columns and then y, separated by "
+            "commas, semicolons, tabs or spaces"
+        )
+    return x, y
+
+
+def _counts_rows(sheet: Sheet, column: int) -> bool:
+    cells = list(sheet.columns[column])
+    if sheet.names[column].lower() in _COUNTER_NAMES:  # Rows may have been filtered or sorted.
+        return len(set(cells)) == len(cells) and all(cell.isdigit() for cell in cells)
+    counts = [str(count) for count in range(len(cells) + 1)]
+    return len(cells) > 2 and cells in (counts[:-1], counts[1:])
+
+
+def _counts(sheet: Sheet, name: str) -> Floats:
+    """A column of whole numbers, with NaN where a cell or the whole column is absent."""
+    column = sheet.find(name)
+    if column is None:
+        return np.full(len(sheet.lines), np.nan)
+    values = sheet.numbers(column)
+    whole = (values >= 0) & (values < 2**53) & (values == np.floor(values))
+    sheet.require(column, whole | np.isnan(values), "a whole number is needed")
+    return values
+
+
+def _suite(name: str) -> str:
+    return name.lower() if name.lower().startswith("bbob") else name
+
+
+def _function(suite: str, name: str) -> str:
+    """Spell a function's number one way, whether it was written 3, 03, 3.0 or, for BBOB, f3."""
+    digits = name.lstrip("fF") if suite.startswith("bbob") else name
+    number = None if is_missing(digits) else to_number(digits)
+    return str(int(number)) if number is not None and number.is_integer() else name
+
+
+def _warn_of_near_twins(path: Path, algorithms: list[str]) -> None:
+    seen: dict[str, str] = {}
+    for name in algorithms:
+        twin = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if twin != name:
+            message = f"{path}: {twin!r} and {name!r} are read as two algorithms"
+            warnings.warn(message, DataWarning, stacklevel=3)

@@ -1,0 +1,37 @@
+"""Reading a text file of bounded size, and quoting from it in messages."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from optscout.errors import InputError
+
+MAX_TEXT_BYTES = 128 * 2**20
+
+
+def read_text(path: Path) -> str:
+    """Return the text of a UTF-8 file of at most `MAX_TEXT_BYTES`."""
+    try:
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            # A pipe has no size to ask for, so the read is bounded too.
+            data = b"" if size > MAX_TEXT_BYTES else file.read(MAX_TEXT_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if max(size, len(data)) > MAX_TEXT_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_TEXT_BYTES // 2**20} MiB")
+    advice = "save it as UTF-8 text (in a spreadsheet, as 'CSV UTF-8')"
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: not UTF-8 text; {advice}") from error
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{path}, line {line}: holds a NUL character; {advice}")
+    return text
+
+
+def some(names: Sequence[object], most: int = 3) -> str:
+    """Quote the first few names for a message, and count the rest."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + rest
