@@ -8,7 +8,7 @@ import arff
 import pandas as pd
 
 from optscout.errors import InputError
-from optscout.formats.text import read_text
+from optscout.formats.text import read_text, write_text
 
 _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r", "\t": "\\t"})
 
@@ -54,7 +54,7 @@ def write_arff(
         lines.append(f"@ATTRIBUTE {_word(name)} {kind}")
     lines += ["", "@DATA"]
     lines += (",".join(map(_value, row)) for row in frame.itertuples(index=False, name=None))
-    path.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    write_text(path, "\n".join(lines) + "\n")
 
 
 def _value(value: object) -> str:

@@ -1,6 +1,7 @@
 """Samples, ERT tables and other tables, as people save them."""
 
 import csv
+import io
 import re
 import unicodedata
 import warnings
@@ -13,6 +14,7 @@ from optscout.arrays import Floats
 from optscout.errors import DataWarning, InputError
 from optscout.formats.cells import is_missing, protect, to_name, to_number
 from optscout.formats.sheet import Sheet, read_sheet
+from optscout.formats.text import write_text
 
 _ERT_KEY = ["algorithm", "suite", "function", "dimension", "target"]
 _ERT_REQUIRED = ("algorithm", "function", "dimension", "target", "ert")
@@ -103,10 +105,11 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
             return protect(value)
         return "" if value is None or value is pd.NA or value != value else value
 
-    with Path(path).open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(protect(str(name)) for name in frame.columns)
-        writer.writerows(map(safe, row) for row in frame.itertuples(index=False, name=None))
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(protect(str(name)) for name in frame.columns)
+    writer.writerows(map(safe, row) for row in frame.itertuples(index=False, name=None))
+    write_text(Path(path), text.getvalue())
 
 
 def _typed(sheet: Sheet, column: int) -> object:

@@ -1,4 +1,4 @@
-"""Reading a text file of bounded size, and quoting from it in messages."""
+"""Reading and writing text files, and quoting from them in messages."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,6 +29,15 @@ def read_text(path: Path) -> str:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{path}, line {line}: holds a NUL character; {advice}")
     return text
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write a UTF-8 file, making its folder if need be."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8", newline="")
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error
 
 
 def some(names: Sequence[object], most: int = 3) -> str:
