@@ -69,14 +69,15 @@ class Resumable(BuiltIn):
 
 def drive(search: Search, objective: Objective) -> str:
     """Evaluate all that `search` asks for."""
-    try:
-        asked = next(search)
-        while True:
-            if asked.ndim == 1:
-                value = objective(asked)
-                asked = search.send(value if math.isfinite(value) else math.inf)
-            else:
-                values = objective.batch(asked)
-                asked = search.send(np.where(np.isfinite(values), values, np.inf))
-    except StopIteration as stop:
-        return str(stop.value)
+    told: float | Floats | None = None
+    while True:
+        try:  # Around the search alone: a StopIteration from the function is the user's error.
+            asked = search.send(told)
+        except StopIteration as stop:
+            return str(stop.value)
+        if asked.ndim == 1:
+            value = objective(asked)
+            told = value if math.isfinite(value) else math.inf
+        else:
+            values = objective.batch(asked)
+            told = np.where(np.isfinite(values), values, np.inf)

@@ -11,6 +11,7 @@ import numpy as np
 from optscout.arrays import Floats
 from optscout.errors import InputError
 from optscout.optimizers.base import Resumable, Search, Start
+from optscout.optimizers.frame import REACH, Frame
 from optscout.optimizers.wolfe import Trial, wolfe_step
 from optscout.problems.problem import Box
 
@@ -48,12 +49,12 @@ class BFGS(Resumable):
         frame = _Frame(box)
         for attempt in range(self.starts):
             if start is None or attempt > 0:
-                yield from _descend(frame, rng.uniform(-5, 5, box.dimension))
+                yield from _descend(frame, rng.uniform(-REACH, REACH, box.dimension))
             else:
                 shape = start.covariance
                 if shape is not None:
                     shape = shape / np.outer(frame.unit, frame.unit)
-                yield from _descend(frame, (start.x - frame.centre) / frame.unit, shape)
+                yield from _descend(frame, frame.from_box(start.x), shape)
         return "start limit"
 
 
@@ -105,12 +106,12 @@ def _update(H: Floats, s: Floats, y: Floats, *, rescale: bool) -> Floats:
     return updated
 
 
-class _Frame:
-    """Coordinates in which the box is [−5, 5]^d, so that the entry's constants suit any box."""
+class _Frame(Frame):
+    """Gradients and directions in standard coordinates."""
 
     def __init__(self, box: Box) -> None:
-        self.box, self.hard = box, box.hard
-        self.centre, self.unit = box.lower / 2 + box.upper / 2, box.width / 10
+        super().__init__(box)
+        self.hard = box.hard
         self._stencil = np.eye(box.dimension + 1, box.dimension, k=-1)
         # In a narrow box far from zero, a shorter difference would be lost to rounding.
         resolution = np.spacing(np.abs(self.centre)) / self.unit
@@ -121,17 +122,14 @@ class _Frame:
         x = x + alpha * direction
         at_bound = False
         if self.hard:
-            outside = np.abs(x) > 5
+            outside = np.abs(x) > REACH
             at_bound = bool(outside.any())
-            x, direction = np.clip(x, -5, 5), np.where(outside, 0.0, direction)
+            x, direction = np.clip(x, -REACH, REACH), np.where(outside, 0.0, direction)
         h = np.copysign(np.maximum(_SQRT_EPS * np.abs(x), self._least_step), x)
         if self.hard:
-            h[np.abs(x + h) > 5] *= -1
-        points = self.centre + self.unit * (x + self._stencil * h)
-        if self.hard:
-            points = np.clip(points, self.box.lower, self.box.upper)
+            h[np.abs(x + h) > REACH] *= -1
 
-        values = yield points
+        values = yield self.to_box(x + self._stencil * h)
         # Beyond this size, products of gradients overflow.
         if not np.abs(values).max() < 1e140:
             return Trial(alpha, math.inf, math.nan, x, np.zeros_like(x))
@@ -143,7 +141,7 @@ class _Frame:
         """The quasi-Newton direction, within the coordinates that no bound holds."""
         if not self.hard:
             return -(H @ g)
-        outward = np.where(np.abs(x) >= 5, np.sign(x), 0.0)
+        outward = np.where(np.abs(x) >= REACH, np.sign(x), 0.0)
         free = outward * g >= 0
         direction: Floats = -(H @ (g * free)) * free
         # These components point uphill as well as outward, so dropping them steepens the descent.

@@ -12,8 +12,16 @@ from optscout.optimizers.base import BuiltIn
 from optscout.optimizers.bfgs import BFGS
 from optscout.optimizers.cma_es import CMAES
 from optscout.optimizers.line_search import LSFminbnd, LSStep
+from optscout.optimizers.pycma_adapters import LQCMAES, PycmaIPOP
 from optscout.optimizers.restarts import BipopCMAES
 from optscout.optimizers.saacm import SAACMES
+from optscout.optimizers.scipy_adapters import (
+    COBYQA,
+    SLSQP,
+    DifferentialEvolution,
+    DualAnnealing,
+    NelderMead,
+)
 
 BUILT_INS: dict[str, type[BuiltIn]] = {
     "bfgs": BFGS,
@@ -23,6 +31,13 @@ BUILT_INS: dict[str, type[BuiltIn]] = {
     "bipop-cma-es": BipopCMAES,
     "acm-es": ACMES,
     "saacm-es": SAACMES,
+    "slsqp": SLSQP,
+    "nelder-mead": NelderMead,
+    "cobyqa": COBYQA,
+    "differential-evolution": DifferentialEvolution,
+    "dual-annealing": DualAnnealing,
+    "pycma": PycmaIPOP,
+    "lq-cma-es": LQCMAES,
 }
 
 

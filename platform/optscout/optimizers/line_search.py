@@ -15,6 +15,7 @@ import numpy as np
 from optscout.arrays import Floats
 from optscout.errors import InputError
 from optscout.optimizers.base import Resumable, Search, Start
+from optscout.optimizers.frame import REACH
 from optscout.problems.problem import Box
 
 # Yields positions on a line and is sent their values. Positions are measured from the box's
@@ -62,10 +63,10 @@ class _CoordinateSearch(Resumable):
     ) -> Generator[Floats, float, float]:
         """Search the whole of one axis, move `x` to any improvement, and return its value."""
         low, high = float(box.lower[axis]), float(box.upper[axis])
-        centre, unit = low / 2 + high / 2, (high - low) / 10
+        centre, unit = low / 2 + high / 2, (high - low) / (2 * REACH)
         if not box.hard:
             low, high = -math.inf, math.inf
-        line = self._line(5.0 if box.hard else 6.0)
+        line = self._line(REACH if box.hard else REACH + 1)
         t = next(line)
         while True:
             position = centre + unit * t

@@ -1,0 +1,1 @@
+"""`minimize`, which runs an optimizer on one function outside any study."""
