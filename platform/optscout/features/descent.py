@@ -1,8 +1,8 @@
 """Many bounded quasi-Newton searches in the unit cube, advanced in step to evaluate in batches.
 
-Each is BFGS on forward differences. Coordinates that press against a face are held, and the line
-search follows the path projected into the cube (Bertsekas, 1982). Every test compares lengths or
-ratios of differences, so the objective's scale and offset do not affect a search.
+Each is self-scaling BFGS on forward differences. Coordinates that press against a face are held,
+and the line search follows the path projected into the cube. Every test compares lengths or ratios
+of differences, so the objective's scale and offset do not affect a search.
 """
 
 from collections.abc import Callable
@@ -131,7 +131,11 @@ def _directions(
 
 @kernel(reorder=True)
 def _update(B: Floats, s: Floats, y: Floats, Bs: Floats) -> None:
-    """B ← B + yyᵀ/(yᵀs) − BssᵀB/(sᵀBs), if the curvature is positive. A zero B is unset."""
+    """B ← τ(B − BssᵀB/(sᵀBs)) + yyᵀ/(yᵀs), if the curvature is positive. A zero B is unset.
+
+    Plain BFGS, with τ = 1, is slow to unlearn a curvature that is too high: most searches on an
+    ill-conditioned ellipsoid would stop short, each to be counted as an optimum of its own.
+    """
     d = len(s)
     ys = ss = sBs = 0.0
     for i in range(d):
@@ -148,10 +152,11 @@ def _update(B: Floats, s: Floats, y: Floats, Bs: Floats) -> None:
             total += B[i, j] * s[j]
         Bs[i] = total
         sBs += s[i] * total
+    tau = min(1.0, ys / sBs)
     for i in range(d):
         gained, lost = y[i] / ys, Bs[i] / sBs
         for j in range(d):
-            B[i, j] += gained * y[j] - lost * Bs[j]
+            B[i, j] = tau * (B[i, j] - lost * Bs[j]) + gained * y[j]
 
 
 @kernel(reorder=True)

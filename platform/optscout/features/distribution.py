@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import brentq
 
 from optscout.arrays import Floats
-from optscout.features.sample import Context, Describe, Sample
-from optscout.features.values import CONSTANT_Y, Value, undefined
+from optscout.features.sample import Context, Describe, Sample, Units
+from optscout.features.values import CONSTANT_Y, Value, Values, undefined
 
 GRID = 512
 LEAST_PEAK_MASS = 0.01
@@ -15,9 +15,15 @@ BANDWIDTH_BINS = 1000
 
 
 def analyse(sample: Sample, context: Context) -> Describe:
-    values = moments(sample)
-    values["number_of_peaks"] = _count_peaks(sample.unit_y) if sample.y_range else 1
-    return lambda units: values
+    shape = moments(sample)
+
+    def describe(units: Units) -> Values:
+        if not sample.y_range:
+            return {**shape, "number_of_peaks": 1}
+        h = bandwidth(sample.unit_y, zero=(units.y_origin - sample.y.min()) / sample.y_range)
+        return {**shape, "number_of_peaks": _count_peaks(sample.unit_y, h)}
+
+    return describe
 
 
 def moments(sample: Sample) -> dict[str, Value]:
@@ -34,14 +40,18 @@ def moments(sample: Sample) -> dict[str, Value]:
     }
 
 
-def bandwidth(y: Floats) -> float:
+def bandwidth(y: Floats, zero: float) -> float:
     """Sheather and Jones's (1991) solve-the-equation bandwidth, for y that spans [0, 1].
 
-    Differences between values are binned as in R's `bw.SJ`.
+    Values are binned as in R's `bw.SJ`, towards the point `zero` where the objective is 0. On
+    heavy tails, bins laid from any other point move the result by a few percent.
     """
     n = len(y)
     bin_width = 1.01 / BANDWIDTH_BINS
-    counts = np.bincount((y / bin_width).astype(np.int64)).astype(float)
+    if abs(zero) > 1:  # Only its phase matters, and a distant one would round y away.
+        zero = math.fmod(zero, bin_width) + math.copysign(BANDWIDTH_BINS * bin_width, zero)
+    bins = ((y - zero) / bin_width).astype(np.int64)
+    counts = np.bincount(bins - bins.min()).astype(float)
     pairs = np.correlate(counts, counts, "full")[len(counts) - 1 :]
     pairs[1:] *= 2
     squared_lags = (np.arange(len(pairs)) * bin_width) ** 2
@@ -74,9 +84,8 @@ def bandwidth(y: Floats) -> float:
     return float(brentq(excess, lower, upper, xtol=1e-4 * lower))
 
 
-def _count_peaks(y: Floats) -> int:
+def _count_peaks(y: Floats, h: float) -> int:
     """Cut the density estimate at its valleys, and count the pieces that hold enough mass."""
-    h = bandwidth(y)
     grid = np.linspace(-3 * h, 1 + 3 * h, GRID)
     density = _density(y, h, grid)
     inner = density[1:-1]
