@@ -1,0 +1,197 @@
+"""Tables that compare optimizers: ERTs, relative costs, rank tests and the portfolio."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from optscout.performance.portfolio import contributions
+from optscout.performance.rank_tests import LEVEL, holm, pairwise_tests, winner_tests
+from optscout.performance.runs import CELL, PROBLEM, in_reading_order
+from optscout.report.table import Cell, Table
+from optscout.report.view import View
+from optscout.report.words import ABSENT, count, listing, number, percent, plain
+
+STATISTICS = {
+    "median": "Median",
+    "geometric_mean": "Geometric mean",
+    "mean": "Mean",
+    "maximum": "Maximum",
+}
+
+
+def ert_tables(view: View) -> Iterator[Table]:
+    """For each part, a row per function and a column per featured optimizer."""
+    results = view.results
+    ert = in_reading_order(results.ert).reset_index(drop=True).assign(p_holm=np.nan)
+    caption = f"Evaluations to reach {plain(results.target)}; ∞ if no run did. "
+    if ert["low"].notna().any():
+        caption += "Below each: its 95% bootstrap interval, and successful runs out of all. "
+    elif ert["successes"].notna().any():
+        caption += "Below each: successful runs out of all, where known. "
+    if len(view.algorithms) > 1:
+        caption += "The lowest in a row is bold. "
+    # A winner among the optimizers with runs need not be the winner of the row.
+    if len(view.algorithms) > 1 and set(results.runs["algorithm"]) == set(view.algorithms):
+        tests = winner_tests(results.runs, results.target)
+        ert = ert.drop(columns="p_holm").merge(tests[[*CELL, "p_holm"]], how="left")
+        caption += (
+            f"A star marks one whose runs beat every rival's in rank-sum tests (p < {LEVEL}, "
+            "Holm-corrected over the study's problems). "
+        )
+    if view.is_crowded:
+        caption += f"The CSV file has all {len(view.algorithms)} optimizers."
+
+    for part in view.parts:
+        data = ert[part.holds(ert)]
+        records = {
+            (r["function"], r["dimension"], r["algorithm"]): r for r in data.to_dict("records")
+        }
+        best = data.loc[data.groupby(PROBLEM)["ert"].idxmin()]
+        best = best.rename(columns={"algorithm": "winner"})
+        rows = []
+        for row in in_reading_order(best).to_dict("records"):
+            function, dimension = row["function"], row["dimension"]
+            lowest = row["ert"] if len(view.algorithms) > 1 else math.nan
+            cells = [
+                _ert_cell(records.get((function, dimension, name)), lowest)
+                for name in view.featured
+            ]
+            if view.is_crowded:
+                winner = row["winner"] if math.isfinite(lowest) else ""
+                cells.append(Cell(number(lowest, 3), winner))
+            rows.append([Cell(part.label(function, dimension)), *cells])
+        header = ["Function", *view.featured, *(["Best of all"] if view.is_crowded else [])]
+        yield Table(f"ert-{part.slug}", f"ERT: {part.title}", caption.strip(), header, rows, data)
+
+
+def summary_table(view: View) -> Iterator[Table]:
+    """Each optimizer over all problems, as in the paper's Tables 2 and 3."""
+    if view.costs is None or len(view.algorithms) < 2:
+        return
+    columns = {"median_solved": "Median, solved", **STATISTICS}
+    if view.costs.solved.all(axis=None):
+        del columns["median_solved"]
+    summary, relative = view.summary, view.costs.relative
+    rows = []
+    for name, row in summary.to_dict("index").items():
+        wins = relative.index[relative[name] == 1]
+        # Function names say enough only where there is one suite in one dimension.
+        where = [view.parts[0].label(f, d) for _, f, d in wins] if len(view.parts) == 1 else []
+        rows.append(
+            [
+                Cell(str(name), strong=name in view.results.portfolio),
+                Cell(f"{row['solved']:,}"),
+                Cell(f"{row['best_on']:,}", listing(where, most=5)),
+                *(Cell(number(row[column])) for column in columns),
+            ]
+        )
+    yield Table(
+        "optimizers",
+        f"Each optimizer's {view.cost_name}",
+        f"Solved counts the problems, out of {len(view.problems):,}, on which a run reached the "
+        f"target. The statistics cover {count(len(relative), 'problem')}, failures imputed"
+        f"{' except in the first median' if 'median_solved' in columns else ''}. "
+        "The portfolio's members are bold.",
+        ["Optimizer", "Solved", "Best on", *columns.values()],
+        rows,
+        summary.reset_index(),
+    )
+
+
+def rank_test_table(view: View) -> Iterator[Table]:
+    """Signed-rank tests between all pairs, part by part so that no function counts twice."""
+    if view.costs is None or len(view.algorithms) < 2:
+        return
+    relative = view.costs.relative[view.summary.index]
+    tests = [
+        pairwise_tests(relative[part.holds(relative)]).assign(problems=part.title)
+        for part in view.parts
+        if part.holds(relative).sum() > 1
+    ]
+    if not tests:
+        return
+    data = pd.concat(tests, ignore_index=True)
+    data["p_holm"] = holm(data["p"].to_numpy())
+    shown = data[data["first"].isin(view.featured) & data["second"].isin(view.featured)]
+    skip = 0 if len(view.parts) > 1 else 1
+    rows = [
+        [
+            Cell(row["problems"]),
+            Cell(row["first"], strong=row["p_holm"] < LEVEL),
+            Cell(row["second"]),
+            Cell(f"{row['wins']} / {row['ties']} / {row['losses']}"),
+            Cell(number(row["ratio"], 3)),
+            Cell(number(row["p"], 2)),
+            Cell(number(row["p_holm"], 2), strong=row["p_holm"] < LEVEL),
+        ][skip:]
+        for row in shown.to_dict("records")
+    ]
+    header = ["Problems", "Ahead", "Behind", "Wins / ties / losses", "Cost ratio", "p", "Holm p"]
+    yield Table(
+        "rank-tests",
+        "Rank tests across functions",
+        f"Two-sided Wilcoxon signed-rank tests on log {view.cost_name}, failures imputed, with "
+        f"Holm's correction for {count(len(data), 'test')}. Bold results are significant at "
+        f"{LEVEL}. The ratio is the geometric mean of the second's cost over the first's."
+        + (" The CSV file has every pair." if view.is_crowded else ""),
+        header[skip:],
+        rows,
+        data,
+        labels=3 - skip,
+    )
+
+
+def portfolio_tables(view: View) -> Iterator[Table]:
+    """The portfolio's oracle beside its rivals, and what each member adds to it."""
+    members, rivals = list(view.results.portfolio), list(view.results.rival_oracle)
+    if view.costs is None or not members or len(view.algorithms) < 2:
+        return
+    relative = view.costs.relative
+    best_member = next(name for name in view.summary.index if name in members)
+    choices = [("The portfolio's oracle", members), ("Its best member alone", [best_member])]
+    choices = choices[: len(members)] + ([("The rival oracle", rivals)] if rivals else [])
+    records, rows = [], []
+    for label, names in choices:
+        oracle = relative[names].min(axis=1).to_numpy()
+        figures = np.median(oracle), np.exp(np.log(oracle).mean()), oracle.mean(), oracle.max()
+        records.append([label, "; ".join(names), *figures])
+        rows.append([Cell(label, listing(names)), *(Cell(number(figure)) for figure in figures)])
+    yield Table(
+        "portfolio",
+        "The portfolio and its oracle",
+        f"The {view.cost_name} of always picking the cheapest member.",
+        ["Choice", *STATISTICS.values()],
+        rows,
+        pd.DataFrame(records, columns=["choice", "members", *STATISTICS]),
+    )
+    if len(members) < 2:
+        return
+    added = contributions(relative[members]).sort_values("marginal", ascending=False)
+    yield Table(
+        "contributions",
+        "What each member adds",
+        f"The marginal contribution is the factor by which the oracle's geometric-mean "
+        f"{view.cost_name} rises without the member. Similar members hide each other's; the "
+        "Shapley share divides the credit between them.",
+        ["Optimizer", "Marginal contribution", "Worst case without it", "Shapley share"],
+        [
+            [Cell(name), Cell(f"{number(rise, 3)}×"), Cell(number(worst)), Cell(percent(share))]
+            for name, rise, worst, share in added.itertuples()
+        ],
+        added.reset_index(),
+    )
+
+
+def _ert_cell(row: dict[Any, Any] | None, lowest: float) -> Cell:
+    if row is None:
+        return Cell(ABSENT, "not run")
+    detail = []
+    if not math.isnan(row["low"]):
+        detail.append(f"{number(row['low'], 2)}–{number(row['high'], 2)}")
+    if pd.notna(row["successes"]) and pd.notna(row["runs"]):
+        detail.append(f"{row['successes']}/{row['runs']}")
+    star = "* " if row["p_holm"] < LEVEL else ""
+    return Cell(star + number(row["ert"], 3), " · ".join(detail), row["ert"] == lowest < math.inf)

@@ -1,0 +1,140 @@
+"""A figure of the report, and the style that all figures share."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import style
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
+
+from optscout.report.view import View
+
+#: Inches: the text width of a two-column page, so that fonts print at their nominal size.
+WIDTH = 7.0
+INK, GREY, FAINT = "#222222", "#8c8c8c", "#cfcfcf"
+
+# Okabe and Ito's colour-blind-safe set without its yellow and black, then four of Paul Tol's.
+_COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"),
+    *("#332288", "#999933", "#882255", "#44AA99"),
+)
+_MARKERS = "os^DvPX<>p"
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+_STYLE = {
+    "font.size": 8,
+    "axes.titlesize": 8.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "axes.axisbelow": True,
+    "grid.color": "#e8e8e8",
+    "grid.linewidth": 0.5,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 4.2,
+    "lines.markeredgewidth": 0.8,
+    "legend.frameon": False,
+    "legend.columnspacing": 1.4,
+    "legend.handletextpad": 0.4,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    # A name such as $x$ stays text.
+    "text.parse_math": False,
+    # Publishers refuse Matplotlib's default, Type 3 fonts.
+    "pdf.fonttype": 42,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Plot:
+    """A figure with its caption. `name` is the stem of its files."""
+
+    name: str
+    title: str
+    caption: str
+    figure: Figure
+
+    def save(self, folder: Path) -> None:
+        """Write the figure as PNG and as PDF."""
+        self.figure.savefig(folder / f"{self.name}.png", dpi=220)
+        # The layout is settled now, and solving it again would cost as much as drawing.
+        self.figure.set_layout_engine(None)
+        self.figure.savefig(folder / f"{self.name}.pdf", metadata={"CreationDate": None})
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Draw and save in our style, whatever the user's matplotlibrc says."""
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield
+
+
+def panels(
+    n: int, columns: int, height: float, *, width: float = WIDTH, share: bool = False
+) -> tuple[Figure, list[Axes]]:
+    """A figure of `n` panels, each `height` inches high, with room for a legend."""
+    rows = -(-n // columns)
+    figure = Figure(figsize=(width, rows * height + 0.7), layout="constrained")
+    grid = figure.subplots(rows, columns, squeeze=False, sharex=share, sharey=share)
+    axes: list[Axes] = list(grid.ravel())
+    for spare in axes[n:]:
+        spare.remove()
+    for lowest in axes[max(0, n - columns) : n]:
+        lowest.tick_params(labelbottom=True)
+    return figure, axes[:n]
+
+
+def look(view: View, algorithm: str) -> dict[str, Any]:
+    """The colour and marker that a featured optimizer has in every figure."""
+    place = view.featured.index(algorithm)
+    return {"color": _COLOURS[place], "marker": _MARKERS[place]}
+
+
+def add_legend(figure: Figure, entries: Sequence[tuple[str, dict[str, Any]]]) -> None:
+    """Put a legend of (label, line properties) above the panels."""
+    labels = [short(label, 36) for label, _ in entries]
+    handles: list[Artist] = [Line2D([], [], **properties) for _, properties in entries]
+    inches = [0.45 + 0.065 * len(label) for label in labels]
+    width = figure.get_figwidth()
+    rows = 1 if sum(inches) < width else -(-len(labels) // max(1, int(width / max(inches))))
+    figure.set_figheight(figure.get_figheight() + 0.17 * (rows - 1))
+    figure.legend(handles, labels, loc="outside upper center", ncols=-(-len(labels) // rows))
+
+
+def log_axis(axis: Axis, low: float, high: float, most_ticks: int = 8) -> None:
+    """Make an axis logarithmic over at least a decade from `low`, with ticks on powers of ten."""
+    first, last = np.log10([low, max(high, 10 * low)])
+    margin = 0.04 * (last - first)
+    limits = 10 ** (first - margin), 10 ** (last + margin)
+    axis.axes.set(**{f"{axis.axis_name}scale": "log", f"{axis.axis_name}lim": limits})
+    decades = np.arange(np.ceil(first - margin), np.floor(last + margin) + 1)
+    ticks = 10 ** decades[:: -(-len(decades) // most_ticks)]
+    if last - first < 2:
+        ticks = np.outer(10 ** np.append(decades[0] - 1, decades), [1, 2, 5]).ravel()
+        ticks = ticks[(limits[0] <= ticks) & (ticks <= limits[1])]
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    else:
+        axis.set_major_formatter(FuncFormatter(_power_of_ten))
+    axis.set_major_locator(FixedLocator(ticks.tolist()))
+    axis.set_minor_locator(NullLocator())
+
+
+def short(name: str, most: int = 22) -> str:
+    """A name on one line. Long ones lose their middle, since variants differ at the end."""
+    line = "".join(character if character.isprintable() else " " for character in name)
+    return line if len(line) <= most else f"{line[: most // 2]}…{line[1 - most // 2 :]}"
+
+
+def _power_of_ten(value: float, _: int | None) -> str:
+    exponent = round(np.log10(value))
+    return f"{value:.0f}" if exponent in (0, 1) else "10" + str(exponent).translate(_SUPERSCRIPTS)

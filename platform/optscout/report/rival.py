@@ -1,0 +1,64 @@
+"""The selector against a perfect choice among a few named optimizers."""
+
+import numpy as np
+import pandas as pd
+
+from optscout.performance.ert import CONFIDENCE, RESAMPLES
+from optscout.performance.runs import PROBLEM
+from optscout.report.view import View
+from optscout.report.words import charges_features, validation_name
+
+
+def against_rival(view: View) -> pd.DataFrame:
+    """Compare each validation with the oracle over `Results.rival_oracle`.
+
+    Returns
+    -------
+    DataFrame
+        A row per validation and `selector` ("model", then "model-charged" if any), or none
+        without a rival. It has the selector's and the rival's median and geometric mean, and the
+        `ratio` of those means with a bootstrap interval over functions, `low` to `high`.
+    """
+    if view.costs is None or not view.results.rival_oracle or not view.validations:
+        return pd.DataFrame()
+    oracle = view.costs.relative[list(view.results.rival_oracle)].min(axis=1)
+    # One row per sample, so that the rival weighs problems as the validation does.
+    samples = view.results.features[PROBLEM].merge(oracle.rename("cost").reset_index())
+    log_rival = np.log(samples["cost"].to_numpy())
+
+    rows = []
+    for validated in view.validations:
+        observed = validated.validation.observations
+        qualified = samples["suite"] + "/" + samples["function"]
+        labels = (
+            qualified if observed["function"].isin(qualified).all() else "f" + samples["function"]
+        )
+        theirs = pd.Series(log_rival).groupby(labels.to_numpy()).mean()
+        for selector in ("model", "model-charged")[: 1 + charges_features(validated)]:
+            log_costs = np.log(observed[selector].to_numpy())
+            excess = pd.Series(log_costs - theirs[observed["function"]].to_numpy())
+            by_function = excess.groupby(observed["function"].to_numpy()).agg(["sum", "size"])
+            low, high = _interval(by_function, validated.validation.settings.seed)
+            rows.append(
+                {
+                    "validation": validation_name(validated),
+                    "selector": selector,
+                    "median": observed[selector].median(),
+                    "geometric_mean": np.exp(log_costs.mean()),
+                    "rival_median": samples["cost"].median(),
+                    "rival_geometric_mean": np.exp(log_rival.mean()),
+                    "ratio": np.exp(excess.mean()),
+                    "low": low,
+                    "high": high,
+                }
+            )
+    return pd.DataFrame(rows)
+
+
+def _interval(by_function: pd.DataFrame, seed: int) -> tuple[float, float]:
+    n = len(by_function)
+    counts = np.random.default_rng(seed).multinomial(n, np.full(n, 1 / n), size=RESAMPLES)
+    means = counts @ by_function["sum"].to_numpy() / (counts @ by_function["size"].to_numpy())
+    tail = (1 - CONFIDENCE) / 2
+    low, high = np.exp(np.quantile(means, [tail, 1 - tail]))
+    return float(low), float(high)

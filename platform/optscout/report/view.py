@@ -1,0 +1,125 @@
+"""What a report shows of a study: which optimizers are featured, and how problems are split."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from optscout.arrays import Bools
+from optscout.performance.costs import CostMatrix, summarise_costs
+from optscout.performance.runs import PROBLEM, in_reading_order
+from optscout.report.words import RELATIVE_COST, function_name
+from optscout.study.results import Results, Validated
+
+#: More optimizers than this cannot be told apart by colour and marker.
+MOST_FEATURED = 10
+_MOST_DIMENSIONS = 8
+
+
+@dataclass(frozen=True)
+class Part:
+    """Problems that share a table or a figure: one suite, in one dimension or else in all."""
+
+    suite: str
+    dimension: int | None
+    slug: str
+
+    @property
+    def title(self) -> str:
+        suite = "BBOB" if self.suite == "bbob" else self.suite
+        return f"{suite}, {self.dimension}-D" if self.dimension else f"{suite}, all dimensions"
+
+    def holds(self, frame: pd.DataFrame) -> Bools:
+        """Which rows belong here, in a frame with the problem in its columns or its index."""
+        keys = frame.index.to_frame() if isinstance(frame.index, pd.MultiIndex) else frame
+        in_dimension = self.dimension is None or keys["dimension"] == self.dimension
+        return ((keys["suite"] == self.suite) & in_dimension).to_numpy(dtype=bool)
+
+    def label(self, function: str, dimension: int) -> str:
+        """A problem's name within this part."""
+        return function_name(function) + ("" if self.dimension else f" ({dimension}-D)")
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A study's results, with the choices that all its tables and figures share."""
+
+    results: Results
+
+    @property
+    def cost_name(self) -> str:
+        return RELATIVE_COST[self.results.measure]
+
+    @cached_property
+    def costs(self) -> CostMatrix | None:
+        """The cost matrix, if it has any rows."""
+        costs = self.results.costs
+        return None if costs is None or costs.relative.empty else costs
+
+    @cached_property
+    def algorithms(self) -> list[str]:
+        return list(self.results.ert["algorithm"].unique())
+
+    @cached_property
+    def problems(self) -> pd.DataFrame:
+        return in_reading_order(self.results.ert[PROBLEM].drop_duplicates())
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """`summarise_costs`, best geometric mean first, counting as solved what hit the target."""
+        if self.costs is None:
+            return pd.DataFrame()
+        ert = self.results.ert
+        solved = (ert["ert"] < float("inf")).groupby(ert["algorithm"]).sum()
+        summary = summarise_costs(self.costs).assign(solved=solved)
+        return summary.sort_values("geometric_mean", kind="stable")
+
+    @cached_property
+    def featured(self) -> list[str]:
+        """The optimizers that get a colour and a column, in the study's order.
+
+        From too many, those that the study ran come first, then the portfolio, the rival oracle's
+        members, and those that are best most often.
+        """
+        if len(self.algorithms) <= MOST_FEATURED:
+            return self.algorithms
+        results = self.results
+        by_merit = self.algorithms
+        if self.costs is not None:
+            by_merit = list(
+                self.summary["best_on"].sort_values(ascending=False, kind="stable").index
+            )
+        asked_for = dict.fromkeys([*results.budgets, *results.portfolio, *results.rival_oracle])
+        room = min(max(len(asked_for), MOST_FEATURED - 2), MOST_FEATURED)
+        chosen = list(dict.fromkeys([*asked_for, *by_merit]))[:room]
+        return [name for name in self.algorithms if name in chosen]
+
+    @property
+    def is_crowded(self) -> bool:
+        return len(self.featured) < len(self.algorithms)
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        """A part for each suite and dimension, unless a suite's problems differ in size anyway."""
+        parts: list[Part] = []
+        for suite, problems in self.problems.groupby("suite", sort=False):
+            dimensions = sorted(problems["dimension"].unique().tolist())
+            scalable = len(dimensions) == 1 or problems["function"].duplicated().any()
+            stem = re.sub(r"[^a-z0-9]+", "-", str(suite).lower())[:40].strip("-") or "suite"
+            for d in dimensions if scalable and len(dimensions) <= _MOST_DIMENSIONS else [None]:
+                slug = f"{stem}-{d}d" if d else stem
+                if any(part.slug == slug for part in parts):
+                    slug += f"-{len(parts)}"
+                parts.append(Part(str(suite), d, slug))
+        return parts
+
+    @cached_property
+    def validations(self) -> list[Validated]:
+        """The validations, led by the one that says most about new problems."""
+
+        def flattery(validated: Validated) -> tuple[bool, bool]:
+            settings = validated.validation.settings
+            return settings.protocol != "nested", settings.holdout != "function"
+
+        return sorted(self.results.validations, key=flattery)

@@ -1,0 +1,87 @@
+"""How the verdict, the tables and the figures name things and write numbers."""
+
+import math
+from collections.abc import Iterable
+
+from optscout.selection.settings import SVR
+from optscout.study.results import Validated
+
+RELATIVE_COST = {
+    "ert": "relERT",
+    "sp1": "relative SP1",
+    "ecdf-area": "relative runtime",
+    "fixed-budget": "relative error",
+}
+SELECTORS = {
+    "oracle": "Oracle",
+    "single-best": "Single best solver",
+    "random": "Random pick",
+    "shuffled-features": "Selector on shuffled features",
+    "model": "Selector, features free",
+    "model-charged": "Selector, features charged",
+}
+HOLDOUTS = {"function": "unseen functions", "instance": "new instances of known functions"}
+PROTOCOLS = {"nested": "nested tuning", "paper": "tuned on the test folds"}
+
+ABSENT = "–"
+
+
+def number(value: float, digits: int = 4) -> str:
+    """At least `digits` significant digits, with an exponent only for extreme values."""
+    if math.isnan(value):
+        return ABSENT
+    if math.isinf(value):
+        text = "∞" if value > 0 else "-∞"
+    elif value and not 1e-3 <= abs(value) < 1e7:
+        mantissa, exponent = f"{value:.{min(digits, 2)}e}".split("e")
+        return f"{mantissa.rstrip('0').rstrip('.')}e{int(exponent)}"
+    else:
+        magnitude = int(f"{value:.{digits - 1}e}".split("e")[1])
+        text = f"{value:,.{max(0, digits - 1 - magnitude)}f}"
+    return text.replace("-", "−")
+
+
+def plain(value: float) -> str:
+    """A setting, such as a target or a budget, without trailing zeros."""
+    return f"{value:,.10g}".replace("e-0", "e-")
+
+
+def percent(share: float) -> str:
+    """A share as a whole percentage."""
+    if not math.isfinite(share):
+        return number(share)
+    return f"{round(100 * share):,}%".replace("-", "−")
+
+
+def count(n: int, noun: str) -> str:
+    """ "1 function", "24 functions"."""
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def listing(names: Iterable[str], most: int = 8) -> str:
+    """ "a, b and c", cut short after `most` names."""
+    items = list(names)
+    if len(items) > most + 1:
+        items[most:] = [f"{len(items) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def function_name(function: str) -> str:
+    """Numbered functions are "f3"."""
+    return f"f{function}" if function.isdigit() else function
+
+
+def validation_name(validated: Validated) -> str:
+    """What was held out, how tuning was done, and on which features."""
+    settings = validated.validation.settings
+    model = "" if settings.model == SVR else f", {settings.model.partition(':')[2]}"
+    return (
+        f"{HOLDOUTS[settings.holdout].capitalize()}, {PROTOCOLS[settings.protocol]}, "
+        f"{validated.feature_set} features{model}"
+    )
+
+
+def charges_features(validated: Validated) -> bool:
+    """Whether the validation has figures that include the evaluations spent on features."""
+    has_row = "model-charged" in validated.validation.observations
+    return has_row and bool(validated.dataset.charge.any())
