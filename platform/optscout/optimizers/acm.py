@@ -66,8 +66,9 @@ class ACMES(Restarting):
         training_size = int(self.training_factor * math.sqrt(cma.dimension))
         candidates = max(_CANDIDATES, 2 * lam)
         points, values = _best(*space.archive(start), training_size)
+        failing = False  # The model knows nothing of where evaluations fail, and may lead there.
         while True:
-            if len(values) < training_size:
+            if failing or len(values) < training_size:
                 z, evaluated = cma.sample(rng), np.arange(lam)
             else:
                 model = train(points, cma.whitening(), rng)
@@ -77,14 +78,11 @@ class ACMES(Restarting):
                 evaluated = _draw_ranks(rng, lam, lam_prime, _EVALUATION_SPREAD)
             new_points = cma.decode(z[evaluated])
             new_values = np.asarray((yield space.fold(new_points)), dtype=float)
-
-            # True values reorder the evaluated points among the places that the model gave them.
             true_order = new_values.argsort(kind="stable")
-            order = np.arange(lam)
-            order[evaluated] = evaluated[true_order]
-            cma.update(z, order)
+            cma.update(z, _merge(lam, evaluated, true_order))
             if reason := stops.reason(new_values, true_order):
                 return reason
+            failing = new_values.max() == np.inf
             points, values = _best(
                 np.vstack([points, new_points]), np.append(values, new_values), training_size
             )
@@ -101,8 +99,21 @@ def train(points: Floats, whitening: Floats, rng: np.random.Generator) -> "RankS
     return RankSVM(points, whitening, lambda Q: coordinate_ascent(Q, cost, alpha, sweeps))
 
 
+def _merge(total: int, evaluated: Ints, true_order: Ints) -> Ints:
+    """Order a population, given in the model's order, of which only `evaluated` have true values.
+
+    The slides leave this step out. Here the true ranks are interpolated along the model's order,
+    and points that it put behind every evaluated one stay last. So true values decide even when the
+    model is wrong. If they only permuted the evaluated points' places, Rastrigin would go unsolved.
+    """
+    ranks = np.interp(np.arange(total), evaluated, true_order.argsort(), right=np.inf)
+    return ranks.argsort(kind="stable")
+
+
 def _best(points: Floats, values: Floats, count: int) -> tuple[Floats, Floats]:
-    kept = values.argsort(kind="stable")[:count]
+    """The best points, in order. Ties and failures have no order to teach, so they are left out."""
+    levels, first = np.unique(values, return_index=True)
+    kept = first[levels < np.inf][:count]
     return points[kept], values[kept]
 
 

@@ -16,7 +16,7 @@ from optscout.arrays import Floats
 from optscout.compiled import kernel
 
 _LEAST_CURVATURE = 1e-14  # Below it, two neighbours in rank coincide and cannot be told apart.
-_SWEEPS_PER_ROUND = 32
+_SWEEPS_PER_ROUND = 64
 
 
 class RankSVM:
@@ -91,11 +91,17 @@ def _aligned_zeros(size: int) -> Singles:
 def _sweep(
     Q: Singles, gradient: Singles, gain: Singles, least: Singles, most: Singles, sweeps: int
 ) -> Singles:
+    """How far α moves, within [least, most]. `gain` is 1/Q_ii, and `gradient` is overwritten.
+
+    Four consecutive steps δ are found from Q's diagonal block, so that they share one pass over
+    the gradient. Unsigned indices spare Numba's test for negative ones.
+    """
     n = len(gradient)
     moved = np.zeros(n, dtype=np.float32)
     for _ in range(sweeps):
-        for a in range(0, n, 4):
-            b, c, d = a + 1, a + 2, a + 3
+        for block in range(n // 4):
+            a, b = np.uint64(4 * block), np.uint64(4 * block + 1)
+            c, d = np.uint64(4 * block + 2), np.uint64(4 * block + 3)
             d_a = min(max(gradient[a] * gain[a], least[a] - moved[a]), most[a] - moved[a])
             g = gradient[b] - d_a * Q[a, b]
             d_b = min(max(g * gain[b], least[b] - moved[b]), most[b] - moved[b])
