@@ -101,6 +101,16 @@ class Sample:
         """The rows at which each point first occurs."""
         return np.flatnonzero(self.first_copy == np.arange(len(self.y)))
 
+    @cached_property
+    def distinct_y(self) -> Floats:
+        """The mean value at each distinct point."""
+        if len(self.distinct) == len(self.y):
+            return self.y
+        # Averaging departures from the first copy keeps equal values exactly equal.
+        departures = np.bincount(self.first_copy, self.y - self.y[self.first_copy])
+        copies = np.bincount(self.first_copy)
+        return self.y[self.distinct] + departures[self.distinct] / copies[self.distinct]
+
 
 @dataclass(eq=False)
 class Context:
