@@ -1,0 +1,1 @@
+"""What is submitted or scheduled: the coordinator and the command line."""

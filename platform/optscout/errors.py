@@ -19,6 +19,8 @@ class DataWarning(UserWarning):
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Say that `name` is no known `kind`, and suggest the nearest one that is."""
     choices = sorted(known)
-    nearest = get_close_matches(name.lower(), choices, n=1)
+    nearest = get_close_matches(name.lower(), choices, n=1) or [
+        choice for choice in choices if len(name) > 2 and choice.startswith(name.lower())
+    ]
     hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
     return f"unknown {kind} {name!r}; {hint}"

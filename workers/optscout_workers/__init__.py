@@ -1,0 +1,1 @@
+"""Running units of work on Ray."""

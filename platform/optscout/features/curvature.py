@@ -11,7 +11,7 @@ QUANTITIES = ("grad_norm", "grad_scale", "hessian_cond")
 STATISTICS = ("min", "lq", "mean", "med", "uq", "max", "sd")
 # The widest step is this share of the distance to the box's centre, which on a box around the
 # origin is flacco's step. Below the floor, second differences would be mostly rounding.
-RELATIVE_STEP, LEAST_DISTANCE = 1e-4, 0.02
+RELATIVE_STEP, LEAST_DISTANCE = 1e-4, 0.25
 _BATCH_ENTRIES = 2_000_000
 
 

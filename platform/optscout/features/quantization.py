@@ -3,7 +3,9 @@
 The recipe is the one that flacco reaches through R's mda package: six prototypes, shared between
 the classes by their sizes, trained by OLVQ1 and then LVQ3, and the best of five tries.
 
-Points are the columns of a float32 matrix of shape (d, n). Those from `boundary` on are class 1.
+Points are float32, as rows (n, d) or columns (d, n). Those from `boundary` on are class 1. Training
+is sequential, so it is vectorised across its runs, one for each try in each fold. A run has
+`counts[run]` prototypes, of which those from `splits[run]` on are class 1.
 """
 
 from typing import TypeAlias
@@ -15,82 +17,81 @@ from optscout.arrays import Floats, Ints
 from optscout.compiled import kernel
 
 Singles: TypeAlias = NDArray[np.float32]
+Slots: TypeAlias = NDArray[np.int32]
 
 PROTOTYPES = 6
 TRIES = 5
 OLVQ1_STEPS, OLVQ1_RATE = 40, 0.3  # Steps are per prototype.
 LVQ3_STEPS, LVQ3_RATE, LVQ3_WINDOW, LVQ3_DAMPING = 100, 0.03, 0.3, 0.1
-# The uniform numbers that one fold uses. Rounding both classes' shares up adds one prototype.
-DRAWS = (TRIES, (PROTOTYPES + 1) * (OLVQ1_STEPS + LVQ3_STEPS) + 1)
+_SLOTS = PROTOTYPES + 1  # Rounding both classes' shares up adds one.
+_FAR = 1e17  # Where unused slots lie.
+# The uniform numbers that one fold uses.
+DRAWS = (TRIES, _SLOTS * (OLVQ1_STEPS + LVQ3_STEPS) + 1)
 
 
 def subclasses(columns: Singles, boundary: int, fold: Ints, draws: Floats) -> Ints:
     """For each of k folds, each training point's subclass within its class, and −1 if held out."""
-    labels = np.full((len(draws), len(fold)), -1)
+    points, runs = columns.T.copy(), len(draws) * TRIES
+    prototypes = np.full((_SLOTS, len(columns), runs), _FAR, np.float32)
+    splits, counts = np.zeros(runs, np.int64), np.zeros(runs, np.int64)
+    visits = np.empty((runs, DRAWS[1]), np.int64)
     for f, uniform in enumerate(draws):
-        rows = np.flatnonzero(fold != f)
-        training = columns.take(rows, axis=1)
-        first_below = int(np.searchsorted(rows, boundary))
-        labels[f, rows] = _best_try(training, training.T.copy(), first_below, uniform)
-    return labels
+        rows, own = np.flatnonzero(fold != f), slice(f * TRIES, (f + 1) * TRIES)
+        seeds, split = _first_prototypes(columns, points, rows, boundary, uniform[:, -1].copy())
+        prototypes[: len(seeds), :, own] = points[seeds].mT
+        splits[own], counts[own] = split, len(seeds)
+        visits[own] = rows[(uniform * len(rows)).astype(np.int64)]
+    prototypes = prototypes[: counts.max()]
+    _train(prototypes, splits, counts, points, boundary, visits)
+    return _label(prototypes.transpose(2, 0, 1).copy(), splits, counts, columns, boundary, fold)
 
 
 @kernel()
-def _best_try(columns: Singles, points: Singles, boundary: int, draws: Floats) -> Ints:
-    n, d = points.shape
-    seeds_0, count_0 = _seeds(columns, points, boundary, 0, boundary, draws[0, -1])
-    seeds_1, count_1 = _seeds(columns, points, boundary, boundary, n, draws[1, -1])
-    labels, fewest = np.zeros(n, np.int64), n + 1
-    prototypes = np.empty((count_0 + count_1, d), np.float32)
-    for attempt in range(TRIES):
-        for p in range(len(prototypes)):
-            seeds, count = (seeds_0, count_0) if p < count_0 else (seeds_1, count_1)
-            seed = seeds[(attempt * count + p) % len(seeds)]
-            for j in range(d):
-                prototypes[p, j] = points[seed, j]
-        _train(prototypes, count_0, points, boundary, draws[attempt])
-        nearest_0, distance_0 = _assign(columns, prototypes[:count_0])
-        nearest_1, distance_1 = _assign(columns, prototypes[count_0:])
-        errors = 0
-        for i in range(n):
-            errors += (distance_1[i] < distance_0[i]) != (i >= boundary)
-        if errors < fewest:
-            fewest = errors
-            for i in range(n):
-                labels[i] = nearest_1[i] if i >= boundary else nearest_0[i]
-    return labels
-
-
-@kernel()
-def _seeds(
-    columns: Singles, points: Singles, boundary: int, start: int, stop: int, uniform: float
+def _first_prototypes(
+    columns: Singles, points: Singles, rows: Ints, boundary: int, uniform: Floats
 ) -> tuple[Ints, int]:
-    """Starting points for all tries from one class, and its number of prototypes.
+    """The training rows (prototypes, tries) that each try starts from, and how many are class 0."""
+    seeds, used, split = np.empty((_SLOTS, TRIES), np.int64), 0, 0
+    size_0 = 0
+    for i in rows:
+        size_0 += i < boundary
+    for label, members in enumerate((rows[:size_0], rows[size_0:])):
+        count, split = round(PROTOTYPES * len(members) / len(rows)), used
+        found = _inliers(columns, points, rows, size_0, members, TRIES * count, uniform[label])
+        count = min(count, len(found))
+        for p in range(used, used + count):
+            for attempt in range(TRIES):
+                seeds[p, attempt] = found[(attempt * count + p) % len(found)]
+        used += count
+    return seeds[:used], split
 
-    A point qualifies if most of its five nearest neighbours share its class.
-    """
-    n, size = len(points), stop - start
-    count = round(PROTOTYPES * size / n)
-    seeds, found = np.empty(TRIES * count, np.int64), 0
-    distances = np.empty(n, np.float32)
-    for k in range(size):
-        if found == len(seeds):
+
+@kernel()
+def _inliers(
+    columns: Singles, points: Singles, rows: Ints, size_0: int, members: Ints, most: int, u: float
+) -> Ints:
+    """Up to `most` of a class's members, whose five nearest training points are mostly its own."""
+    found, count = np.empty(most, np.int64), 0
+    distances = np.empty(len(points), np.float32)
+    for k in range(len(members)):
+        if count == most:
             break
-        # A prime stride larger than any sample visits each point once, in a scattered order.
-        i = start + (int(uniform * size) + k * 1_000_003) % size
+        # A prime stride larger than any sample visits each member once, in a scattered order.
+        i = members[(int(u * len(members)) + k * 1_000_003) % len(members)]
         _measure(columns, points[i], distances)
         distances[i] = np.inf
-        third_0, third_1 = _third_least(distances[:boundary]), _third_least(distances[boundary:])
-        if (third_1 < third_0) == (i >= boundary):
-            seeds[found] = i
-            found += 1
-    return seeds[:found], min(count, found)
+        nearer_1 = _third_least(distances, rows[size_0:]) < _third_least(distances, rows[:size_0])
+        if nearer_1 == (i >= rows[size_0]):
+            found[count] = i
+            count += 1
+    return found[:count]
 
 
 @kernel()
-def _third_least(values: Singles) -> float:
+def _third_least(values: Singles, rows: Ints) -> float:
     first = second = third = np.float32(np.inf)
-    for value in values:
+    for i in rows:
+        value = values[np.uint64(i)]
         if value < third:
             third = max(second, value)
             second = min(second, max(first, value))
@@ -99,43 +100,87 @@ def _third_least(values: Singles) -> float:
 
 
 @kernel(reorder=True)
-def _train(prototypes: Singles, split: int, points: Singles, boundary: int, draws: Floats) -> None:
-    """Move the prototypes, of which those from `split` on are class 1."""
-    count, d = prototypes.shape
-    if count == 0:
-        return
-    rates = np.full(count, OLVQ1_RATE)
-    coarse, fine = OLVQ1_STEPS * count, LVQ3_STEPS * count
-    for step in range(coarse + fine):
-        i = int(draws[step] * len(points))
-        a = b = 0
-        to_a = to_b = np.float32(np.inf)
-        for p in range(count):
-            distance = np.float32(0)
+def _train(
+    prototypes: Singles, splits: Ints, counts: Ints, points: Singles, boundary: int, visits: Ints
+) -> None:
+    """Move prototypes (slots, d, runs) towards points of their class, and away from others."""
+    slots, d, runs = prototypes.shape
+    x, pulls = np.empty((d, runs), np.float32), np.empty((slots, runs), np.float32)
+    rates = np.full((slots, runs), OLVQ1_RATE)
+    nearest, distances = np.zeros((2, runs), np.int32), np.empty((3, runs), np.float32)
+    for step in range(slots * (OLVQ1_STEPS + LVQ3_STEPS)):
+        for r in range(runs):
+            i = np.uint64(visits[r, step])
             for j in range(d):
-                distance += (points[i, j] - prototypes[p, j]) ** 2
-            b = a if distance < to_a else (p if distance < to_b else b)
-            a = p if distance < to_a else a
-            to_b, to_a = min(to_b, max(to_a, distance)), min(to_a, distance)
-        sign_a = 1.0 if (a >= split) == (i >= boundary) else -1.0
-        sign_b = 1.0 if (b >= split) == (i >= boundary) else -1.0
-        if step < coarse:
-            pull_a, pull_b = sign_a * rates[a], 0.0
-            rates[a] = min(OLVQ1_RATE, rates[a] / (1 + pull_a))
-        elif sign_a != sign_b and to_a > to_b * (1 - LVQ3_WINDOW) / (1 + LVQ3_WINDOW):
-            rate = LVQ3_RATE * (coarse + fine - step) / fine
-            pull_a, pull_b = sign_a * rate, sign_b * rate
-        elif sign_a > 0 and sign_b > 0:
-            pull_a = pull_b = LVQ3_DAMPING * LVQ3_RATE
-        else:
-            continue
+                x[j, r] = points[i, j]
+        _two_nearest(prototypes, x, nearest, distances)
+        pulls[:] = 0
+        for r in range(runs):
+            a, b, label = (
+                np.uint32(nearest[0, r]),
+                np.uint32(nearest[1, r]),
+                visits[r, step] >= boundary,
+            )
+            sign_a = 1.0 if (a >= splits[r]) == label else -1.0
+            sign_b = 1.0 if (b >= splits[r]) == label else -1.0
+            left = (OLVQ1_STEPS + LVQ3_STEPS) * counts[r] - step
+            if step < OLVQ1_STEPS * counts[r]:
+                pulls[a, r] = sign_a * rates[a, r]
+                rates[a, r] = min(OLVQ1_RATE, rates[a, r] / (1 + sign_a * rates[a, r]))
+            elif left > 0:
+                # LVQ3 sharpens a border that the point is close to, or draws in two of its class.
+                close = distances[0, r] * (1 + LVQ3_WINDOW) > distances[1, r] * (1 - LVQ3_WINDOW)
+                rate = LVQ3_RATE * left / (LVQ3_STEPS * counts[r]) * (close & (sign_a != sign_b))
+                rate += LVQ3_RATE * LVQ3_DAMPING * (sign_a + sign_b == 2)
+                pulls[a, r], pulls[b, r] = sign_a * rate, sign_b * rate * (b < counts[r])
+        for p in range(slots):
+            for j in range(d):
+                for r in range(runs):
+                    prototypes[p, j, r] += pulls[p, r] * (x[j, r] - prototypes[p, j, r])
+
+
+@kernel(reorder=True)
+def _two_nearest(prototypes: Singles, x: Singles, nearest: Slots, distances: Singles) -> None:
+    """Each run's two nearest slots (2, runs) and their squared distances, above a scratch row."""
+    slots, d, runs = prototypes.shape
+    first, second, to_first, to_second = nearest[0], nearest[1], distances[0], distances[1]
+    to_p = distances[2]
+    to_first[:] = to_second[:] = np.inf
+    for p in range(slots):
+        to_p[:] = 0
         for j in range(d):
-            prototypes[a, j] += np.float32(pull_a) * (points[i, j] - prototypes[a, j])
-            prototypes[b, j] += np.float32(pull_b) * (points[i, j] - prototypes[b, j])
+            for r in range(runs):
+                to_p[r] += (x[j, r] - prototypes[p, j, r]) ** 2
+        for r in range(runs):
+            a, b, to_a, to_b, new = first[r], second[r], to_first[r], to_second[r], to_p[r]
+            first[r] = p if new < to_a else a
+            second[r] = a if new < to_a else (p if new < to_b else b)
+            to_first[r], to_second[r] = min(to_a, new), min(to_b, max(to_a, new))
 
 
 @kernel()
-def _assign(columns: Singles, prototypes: Singles) -> tuple[NDArray[np.int32], Singles]:
+def _label(
+    prototypes: Singles, splits: Ints, counts: Ints, columns: Singles, boundary: int, fold: Ints
+) -> Ints:
+    """Label by each fold's try (runs, slots, d) that misclassifies the fewest training points."""
+    n, fewest = len(fold), 0
+    labels = np.empty((len(prototypes) // TRIES, n), np.int64)
+    for run in range(len(prototypes)):
+        f, errors = run // TRIES, 0
+        nearest_0, distance_0 = _assign(columns, prototypes[run, : splits[run]])
+        nearest_1, distance_1 = _assign(columns, prototypes[run, splits[run] : counts[run]])
+        for i in range(n):
+            errors += ((distance_1[i] < distance_0[i]) != (i >= boundary)) & (fold[i] != f)
+        if run % TRIES == 0 or errors < fewest:
+            fewest = errors
+            for i in range(n):
+                own = nearest_1[i] if i >= boundary else nearest_0[i]
+                labels[f, i] = -1 if fold[i] == f else own
+    return labels
+
+
+@kernel()
+def _assign(columns: Singles, prototypes: Singles) -> tuple[Slots, Singles]:
     """Each point's nearest prototype and its squared distance; 0 and infinity if there is none."""
     n = columns.shape[1]
     nearest, least = np.zeros(n, np.int32), np.full(n, np.inf, np.float32)

@@ -36,12 +36,14 @@ class Bundle:
     """Log files by their path within a source, with forward slashes.
 
     Only files that were listed can be read, so a path inside a log leads nowhere else.
+    `archives` lists the archives within, which stay closed.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._readers: dict[str, Callable[[], bytes]] = {}
         self._spellings: dict[str, str] = {}
+        self.archives: list[str] = []
         self._members = 0
         self._unpacked = 0
 
@@ -78,8 +80,11 @@ class Bundle:
 
     def _wants(self, name: str, size: int) -> bool:
         name = _normal(name)
-        # macOS adds a "._" twin of every file that it packs.
-        if not name.lower().endswith(_LOG_SUFFIXES) or posixpath.basename(name).startswith("._"):
+        if posixpath.basename(name).startswith("._"):  # macOS adds such a twin to every file.
+            return False
+        if ARCHIVE_SUFFIX.search(name):
+            self.archives.append(name)
+        if not name.lower().endswith(_LOG_SUFFIXES):
             return False
         if size > MAX_LOG_BYTES:
             limit = MAX_LOG_BYTES // 2**20

@@ -9,7 +9,7 @@ from optscout.formats.bundle import Bundle
 from optscout.formats.cells import to_number
 from optscout.formats.info_files import Entry, Item, read_entries
 from optscout.formats.ioh import from_old_log
-from optscout.formats.logs import Block, Notes, Series, read_blocks
+from optscout.formats.logs import INTERRUPTED, UNMATCHED, Block, Notes, Run, Series, read_blocks
 
 _BEST_COLUMN = 2
 # A data file has a row at least once a decade, so it ends within this factor of the index's value.
@@ -31,26 +31,23 @@ def read_coco(bundle: Bundle, notes: Notes) -> list[Series]:
     for (folder, data_file), entries in by_data_file.items():
         text = bundle.text(data_file)
         is_ioh = text.startswith('"function evaluation"')
-        if is_ioh:
-            blocks = read_blocks(text, data_file, notes, value_column=_BEST_COLUMN)
-        else:
-            blocks = _blocks(bundle, data_file, text, entries[0], notes)
+        blocks = _blocks(text, data_file, notes)
         if sum(len(entry.items) for entry in entries) > len(blocks):
             entries = _without_copies(entries, data_file, notes)
-        items = [(place, item) for place, entry in enumerate(entries) for item in entry.items]
+        items = [(entry, item) for entry in entries for item in entry.items]
+        # The index gives no length for an unfinished run, and counts no constraint evaluations.
+        if "constrained" in _suite(entries[0]) or any(i.evaluations is None for _, i in items):
+            blocks = _extended(bundle, data_file, blocks, notes)
         matched = _match(items, blocks, not is_ioh, data_file, notes)
-        for place, entry in enumerate(entries):
-            runs = [
-                (item.instance, item.evaluations or 0, b) for p, item, b in matched if p == place
-            ]
+        for entry in entries:
             one = Series(
-                entry.fields.get("algid", "").strip(),
-                folder,
-                _suite(entry),
-                str(entry.function),
-                entry.dimension,
-                0.0,
-                runs,
+                algorithm=entry.fields.get("algid", "").strip(),
+                folder=folder,
+                suite=_suite(entry),
+                function=str(entry.function),
+                dimension=entry.dimension,
+                optimum=0.0,
+                runs=[run for owner, run in matched if owner is entry],
             )
             series.append(from_old_log(one, entry.fields, data_file) if is_ioh else one)
     return series
@@ -62,23 +59,22 @@ def _suite(entry: Entry) -> str:
     return "bbob-noisy" if suite == "bbob" and 101 <= entry.function <= 130 else suite
 
 
-def _blocks(bundle: Bundle, name: str, text: str, entry: Entry, notes: Notes) -> list[Block]:
+def _blocks(text: str, name: str, notes: Notes) -> list[Block]:
     # Column two counts constraint evaluations in the new format, and is a value in the old.
     # As in cocopp, a run's cost is the sum of both kinds of evaluation.
     counts = 2 if "g evaluations" in text.partition("\n")[0] else 1
-    blocks = read_blocks(text, name, notes, value_column=_BEST_COLUMN, count_columns=counts)
-    if "constrained" not in _suite(entry):
-        return blocks
-    # The index counts no constraint evaluations, so a run's length comes from the `.tdat` file.
+    return read_blocks(text, name, notes, value_column=_BEST_COLUMN, count_columns=counts)
+
+
+def _extended(bundle: Bundle, name: str, blocks: list[Block], notes: Notes) -> list[Block]:
+    """Let each block end where its run does in the `.tdat` file, which is logged by time."""
     timed = bundle.beside(name, posixpath.basename(name)[:-3] + "tdat")
-    ends = read_blocks(
-        bundle.text(timed) if timed else "", name, notes, value_column=2, count_columns=counts
-    )
+    ends = _blocks(bundle.text(timed), timed, notes) if timed else []
     if len(ends) != len(blocks):
-        notes.add("constrained runs without their .tdat file may count too few evaluations", name)
+        notes.add("without a matching .tdat file, failed runs may count too few evaluations", name)
         return blocks
     return [
-        Block(np.append(run.evaluations, end.evaluations[-1]), np.append(run.values, np.inf))
+        Block(np.append(run.evaluations, end.evaluations[-1]), np.append(run.values, np.nan))
         for run, end in zip(blocks, ends, strict=True)
     ]
 
@@ -91,29 +87,34 @@ def _without_copies(entries: list[Entry], name: str, notes: Notes) -> list[Entry
 
 
 def _match(
-    items: list[tuple[int, Item]], blocks: list[Block], by_value: bool, name: str, notes: Notes
-) -> list[tuple[int, Item, Block]]:
+    items: list[tuple[Entry, Item]], blocks: list[Block], by_value: bool, name: str, notes: Notes
+) -> list[tuple[Entry, Run]]:
     """Pair the index's runs with the data file's, which only their order connects.
 
     Where one file has more runs than the other, those that fit nothing are passed over.
     """
-    items = [(place, item) for place, item in items if item.evaluations != 0]
+    items = [(entry, item) for entry, item in items if item.evaluations != 0]
     matched = []
     i = j = 0
     while i < len(items) and j < len(blocks):
-        place, item = items[i]
+        entry, item = items[i]
         surplus = (len(blocks) - j) - (len(items) - i)
+        is_last = j == len(blocks) - 1
         # With equal counts the order is trusted, but the last block may have been cut short.
-        trusted = not by_value or (surplus == 0 and j < len(blocks) - 1)
+        trusted = not by_value or (surplus == 0 and not is_last)
         if item.evaluations is None:
-            i, j = i + 1, j + (surplus >= 0)
+            fits, length = surplus >= 0, 0
         elif trusted or _fits(item, blocks[j], exactly=surplus != 0):
-            matched.append((place, item, blocks[j]))
-            i, j = i + 1, j + 1
+            fits, length = True, item.evaluations
         else:
-            i, j = i + (surplus <= 0), j + (surplus >= 0)
+            fits, length = is_last and not any(_fits(o, blocks[j], True) for _, o in items[i:]), 0
+        if fits:
+            matched.append((entry, Run(item.instance, length, blocks[j])))
+            if not length:
+                notes.add(INTERRUPTED, name)
+        i, j = i + (fits or surplus < 0), j + (fits or surplus >= 0)
     if len(matched) < max(len(items), len(blocks)):
-        notes.add("interrupted runs, on which index and data file disagree, are left out", name)
+        notes.add(UNMATCHED, name)
     return matched
 
 

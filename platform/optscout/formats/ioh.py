@@ -12,7 +12,7 @@ import numpy as np
 
 from optscout.errors import InputError
 from optscout.formats.bundle import Bundle
-from optscout.formats.logs import Block, Notes, Series, read_blocks
+from optscout.formats.logs import INTERRUPTED, UNMATCHED, Block, Notes, Run, Series, read_blocks
 
 # IOHprofiler's names for BBOB's functions 1 to 24. Their logs often name no suite.
 _BBOB = (
@@ -64,7 +64,7 @@ def from_old_log(series: Series, fields: Mapping[str, str], data_file: str) -> S
     suite, function, optimum = _problem(fields.get("suite"), int(series.function), function_name)
     # The first versions could only maximise, and do not say so.
     maximize = fields.get("maximization", "F" if optimum == 0 else "T").upper().startswith("T")
-    runs = [(i, n, _minimised(block, maximize)) for i, n, block in series.runs]
+    runs = [Run(i, n, _minimised(block, maximize)) for i, n, block in series.runs]
     return replace(series, suite=suite, function=function, optimum=optimum, runs=runs)
 
 
@@ -94,26 +94,30 @@ def _indexed_series(bundle: Bundle, name: str, index: Any, notes: Notes) -> dict
             notes.add("runs whose data file is missing are left out", scenario["path"])
             continue
         blocks = _blocks(bundle.text(data_file), data_file, notes)
-        listed = [run for run in scenario["runs"] if run.get("evals") != 0]
-        runs = [
-            (
-                int(run.get("instance", 0)),
-                int(run.get("evals", 0)),
-                _with_best(block, run, maximize),
-            )
-            for run, block in zip(listed, blocks, strict=False)
-        ]
-        # A block that the index lacks was finished if another follows it.
-        runs += [(0, 0, _minimised(block, maximize)) for block in blocks[len(listed) : -1]]
-        if len(listed) != len(blocks):
-            notes.add("interrupted runs, on which index and data file disagree, are left out", name)
-        elif runs and _is_cut_short(blocks[-1], listed[-1]):
-            notes.add("interrupted runs, on which index and data file disagree, are left out", name)
-            runs.pop()
+        runs = _runs(scenario["runs"], blocks, maximize, data_file, notes)
         algorithm = str(index.get("algorithm", {}).get("name", "")).strip()
         folder, dimension = posixpath.dirname(name), int(scenario["dimension"])
         found[data_file] = Series(algorithm, folder, suite, function, dimension, optimum, runs)
     return found
+
+
+def _runs(listed: Any, blocks: list[Block], maximize: bool, name: str, notes: Notes) -> list[Run]:
+    listed = [run for run in listed if run.get("evals") != 0 or run.get("best", {}).get("evals")]
+    if len(listed) > len(blocks):
+        notes.add(UNMATCHED, name)
+    runs = []
+    for place, block in enumerate(blocks):
+        run = listed[place] if place < len(listed) else {}
+        instance = int(run.get("instance", 0))
+        was_cut = block is blocks[-1] and block.evaluations[-1] < run.get("best", {}).get(
+            "evals", 0
+        )
+        if was_cut or not run:
+            notes.add(INTERRUPTED, name)
+            runs.append(Run(instance, 0, _minimised(block, maximize)))
+        else:
+            runs.append(Run(instance, int(run.get("evals", 0)), _with_best(block, run, maximize)))
+    return runs
 
 
 def _unindexed_series(text: str, path: re.Match[str], algorithm: str, notes: Notes) -> list[Series]:
@@ -129,13 +133,15 @@ def _unindexed_series(text: str, path: re.Match[str], algorithm: str, notes: Not
         "without their JSON, runs count as instance 0 and end at their last row, finished or not",
         name,
     )
-    runs = [(0, 0, _minimised(block, optimum != 0 and steps == {1})) for block in blocks]
+    runs = [Run(0, 0, _minimised(block, optimum != 0 and steps == {1})) for block in blocks]
     return [Series(algorithm, path[1] or "", suite, function, int(path[4]), optimum, runs)]
 
 
 def _problem(suite: object, number: int, name: str) -> tuple[str, str, float]:
     """The suite, the function's label, and the optimum of the logged values."""
     stated = str(suite or "").lower()
+    if name == "ManyAffine":
+        return "ma-bbob", str(number), 0.0
     if stated in ("", "unknown_suite", "unknown", "none", "no suite"):
         if (number, name.lower()) in _BBOB_FUNCTIONS:
             return "bbob", str(number), 0.0
@@ -150,13 +156,10 @@ def _value_column(text: str) -> int | None:
 
 
 def _blocks(text: str, name: str, notes: Notes) -> list[Block]:
-    if re.search(r"\b(raw_)?y2\b", text.partition("\n")[0]):
+    # IOHprofiler has no multi-objective format; a second objective is logged as one more column.
+    if re.search(r"\b(F2|y2|raw_y2)\b", text.partition("\n")[0]):
         raise InputError(f"{name} holds multi-objective runs; only single objectives are supported")
     return read_blocks(text, name, notes, value_column=_value_column(text) or 1)
-
-
-def _is_cut_short(block: Block, run: Any) -> bool:
-    return bool(block.evaluations[-1] < run.get("best", {}).get("evals", 0) <= run.get("evals", 0))
 
 
 def _with_best(block: Block, run: Any, maximize: bool) -> Block:

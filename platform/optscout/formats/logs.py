@@ -5,12 +5,16 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from optscout.arrays import Floats, Ints
 from optscout.performance.runs import RUN_COLUMNS, in_reading_order
+
+INTERRUPTED = "interrupted runs count up to their last logged row"
+UNMATCHED = "runs that only the index or only the data file has are left out"
 
 # The names that the loggers and their example scripts come with.
 _PLACEHOLDER = re.compile(
@@ -27,16 +31,19 @@ class Block:
     values: Floats
 
 
+class Run(NamedTuple):
+    """A run with values to be minimised. `evaluations` is 0 where only its block can tell."""
+
+    instance: int
+    evaluations: int
+    block: Block
+
+
 @dataclass(frozen=True, eq=False)
 class Series:
     """The runs of one algorithm on one problem that one data file holds.
 
-    Attributes
-    ----------
-    folder : str
-        Where in the source the experiment lies.
-    runs : list of (instance, evaluations, Block)
-        With values to be minimised.
+    `folder` is where in the source the experiment lies.
     """
 
     algorithm: str
@@ -45,7 +52,7 @@ class Series:
     function: str
     dimension: int
     optimum: float
-    runs: list[tuple[int, int, Block]]
+    runs: list[Run]
 
 
 class Notes:

@@ -40,9 +40,8 @@ def read_source(path: Path) -> pd.DataFrame:
         series = [*read_coco(bundle, notes), *read_ioh(bundle, notes)]
     runs = runs_frame(series, bundle.name, notes)
     remarks = [f"{kind}: {some(places)}" for kind, places in notes.places.items()]
-    inside = sorted(path.iterdir()) if path.is_dir() else []
-    if packed := [file.name for file in inside if ARCHIVE_SUFFIX.search(file.name)]:
-        remarks.append(f"archives in a folder are not opened, so give each by name: {some(packed)}")
+    if bundle.archives:
+        remarks.append(f"archives within it are not opened; give each: {some(bundle.archives)}")
     if runs.empty:
         cause = "; ".join(remarks) or "it has no .info files and no IOHprofiler_* files"
         raise InputError(f"{path} holds no COCO or IOHprofiler runs; {cause}")

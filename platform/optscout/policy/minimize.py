@@ -16,7 +16,7 @@ from optscout.optimizers.catalog import BUILT_INS, build
 from optscout.problems.objective import Objective, Run
 from optscout.problems.problem import Box, Problem
 
-_AUTO = "saacm-es"
+_AUTO = "acm-es"
 _LARGEST = 1e150  # Covariances hold the squares of widths.
 # The benchmark's limit suits BBOB's values. On larger ones it would end every line at once.
 _OPTIONS = {"ls-step": {"max_difficulty": math.inf}}

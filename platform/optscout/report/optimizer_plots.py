@@ -11,7 +11,7 @@ from matplotlib.ticker import NullLocator
 from optscout.arrays import Floats
 from optscout.performance.ecdf import runtime_ecdfs
 from optscout.performance.runs import PROBLEM, hit_times, natural_key, targets_down_to
-from optscout.report.plot import FAINT, GREY, Plot, add_legend, log_axis, look, panels, short
+from optscout.report.plot import BAND, FAINT, GREY, Plot, add_legend, log_axis, look, panels, short
 from optscout.report.view import Part, View
 from optscout.report.words import count, function_name, plain
 
@@ -206,7 +206,7 @@ def _draw_per_function(
 ) -> None:
     x = np.arange(len(relative))
     for band in x[1::2]:
-        ax.axvspan(band - 0.5, band + 0.5, color="#f3f3f3", linewidth=0, zorder=0)
+        ax.axvspan(band - 0.5, band + 0.5, color=BAND, linewidth=0, zorder=0)
     top = relative[names].to_numpy().max()
     if view.is_crowded:
         others = relative.where(solved).drop(columns=names)

@@ -144,8 +144,8 @@ def rank_test_table(view: View) -> Iterator[Table]:
     )
 
 
-def portfolio_tables(view: View) -> Iterator[Table]:
-    """The portfolio's oracle beside its rivals, and what each member adds to it."""
+def portfolio_table(view: View) -> Iterator[Table]:
+    """The portfolio's oracle beside its best member and the rival oracle."""
     members, rivals = list(view.results.portfolio), list(view.results.rival_oracle)
     if view.costs is None or not members or len(view.algorithms) < 2:
         return
@@ -167,21 +167,38 @@ def portfolio_tables(view: View) -> Iterator[Table]:
         rows,
         pd.DataFrame(records, columns=["choice", "members", *STATISTICS]),
     )
-    if len(members) < 2:
+
+
+def contribution_table(view: View) -> Iterator[Table]:
+    """What each member adds to the portfolio, and what each other optimizer would add."""
+    members = list(view.results.portfolio)
+    if view.costs is None or not members or len(view.algorithms) < 2:
         return
-    added = contributions(relative[members]).sort_values("marginal", ascending=False)
+    relative = view.costs.relative
+    frames = [contributions(relative[members]).assign(member=True)] if len(members) > 1 else []
+    frames += [
+        contributions(relative[[*members, name]])[["marginal"]][-1:].assign(member=False)
+        for name in view.algorithms
+        if name not in members
+    ]
+    data = pd.concat(frames).sort_values(["member", "marginal"], ascending=False).reset_index()
+    data = data.reindex(columns=["algorithm", "member", "marginal", "maximum_without", "shapley"])
     yield Table(
         "contributions",
-        "What each member adds",
-        f"The marginal contribution is the factor by which the oracle's geometric-mean "
-        f"{view.cost_name} rises without the member. Similar members hide each other's; the "
-        "Shapley share divides the credit between them.",
+        "What each optimizer adds",
+        "The marginal contribution is the factor by which the oracle's geometric-mean "
+        f"{view.cost_name} rises without a member, or would fall with another optimizer. Similar "
+        "members hide each other's contribution; the Shapley share divides the credit.",
         ["Optimizer", "Marginal contribution", "Worst case without it", "Shapley share"],
         [
-            [Cell(name), Cell(f"{number(rise, 3)}×"), Cell(number(worst)), Cell(percent(share))]
-            for name, rise, worst, share in added.itertuples()
+            [
+                Cell(name, "" if member else "not a member", strong=member),
+                *map(Cell, [f"{number(factor, 3)}×", number(worst), percent(share)]),
+            ]
+            for name, member, factor, worst, share in data.itertuples(index=False)
+            if member or name in view.featured
         ],
-        added.reset_index(),
+        data,
     )
 
 

@@ -20,7 +20,7 @@ from optscout.report.view import View
 
 #: Inches: the text width of a two-column page, so that fonts print at their nominal size.
 WIDTH = 7.0
-INK, GREY, FAINT = "#222222", "#8c8c8c", "#cfcfcf"
+INK, GREY, FAINT, BAND = "#222222", "#8c8c8c", "#c4c4c4", "#f3f3f3"
 
 # Okabe and Ito's colour-blind-safe set without its yellow and black, then four of Paul Tol's.
 _COLOURS = (

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 
 from optscout.arrays import Floats
 from optscout.performance.runs import PROBLEM, natural_key
-from optscout.report.plot import GREY, INK, Plot, add_legend, log_axis, look, panels, short
+from optscout.report.plot import BAND, GREY, INK, Plot, add_legend, log_axis, look, panels, short
 from optscout.report.view import View
 from optscout.report.words import (
     HOLDOUTS,
@@ -46,6 +46,8 @@ def gap_plot(view: View) -> Iterator[Plot]:
     left = min(max(drawn["gap_low"].fillna(0).min(), floor), drawn["gap_closed"].min(), -0.1)
     left -= 0.03 * (1 - left)
     for place, rows in enumerate(gaps):
+        if place % 2:
+            ax.axhspan(place - 0.5, place + 0.5, color=BAND, linewidth=0, zorder=0)
         for step, (name, gap, low, high) in enumerate(rows.itertuples()):
             y = place + 0.22 * (step - (len(rows) - 1) / 2)
             ax.plot([max(low, left), high], [y, y], color=_LOOKS[name]["color"], linewidth=0.9)
@@ -64,11 +66,13 @@ def gap_plot(view: View) -> Iterator[Plot]:
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     add_legend(figure, [(SELECTORS[name], _LOOKS[name]) for name in _LOOKS if name in drawn.index])
+    flattered = any(v.validation.settings.protocol == "paper" for v in view.validations)
     yield Plot(
         "selector-gap",
         "Gap closed between the single best solver and the oracle",
         "Bars are 95% bootstrap intervals over functions. Left of zero, the single best solver "
-        "is cheaper. A selector fed shuffled features shows what can be had by chance.",
+        "is cheaper. A selector fed shuffled features shows what can be had by chance."
+        + (" The paper's protocol tunes on the test folds." if flattered else ""),
         figure,
     )
 
@@ -140,7 +144,7 @@ def feature_maps(view: View) -> Iterator[Plot]:
         add_legend(figure, [(name, line) for name, line, _ in looks])
         yield Plot(
             f"features-{part.slug}",
-            f"Feature space: {part.title}",
+            f"Best optimizer in feature space: {part.title}",
             f"{count(len(xy), 'sample')} in {scaled.shape[1]} rank-scaled features, marked by the "
             f"best optimizer {'of those named ' if view.is_crowded else ''}on their function. "
             "A selector can generalise where neighbouring functions share a colour.",

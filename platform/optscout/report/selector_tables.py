@@ -19,11 +19,15 @@ from optscout.report.words import (
     listing,
     number,
     percent,
-    plain,
     validation_name,
 )
 from optscout.study.results import Validated
 
+_SYMBOLS = {"log2_lambda": "log2 λ", "log2_sigma": "log2 σ"}
+_ONLY_FOR_THE_PAPER = (
+    " The paper's protocol tunes on the test folds. Its rows serve only to compare with Tables 4 "
+    "(instances) and 5 (functions) of Bischl et al. (2012)."
+)
 _CAVEATS = {
     "nested": "Every choice, the single best solver included, was made on the training folds.",
     "paper": "The paper's protocol: the grid point was picked on the test folds and features are "
@@ -42,8 +46,7 @@ def validation_tables(view: View) -> Iterator[Table]:
         details = {
             "single-best": f"most often {validation.single_best}",
             "model": ", ".join(
-                f"{name} = {plain(value) if isinstance(value, float) else value}"
-                for name, value in validation.chosen.items()
+                f"{_SYMBOLS.get(name, name)} = {value}" for name, value in validation.chosen.items()
             ),
         }
         rows = [
@@ -92,18 +95,19 @@ def overview_table(view: View) -> Iterator[Table]:
                 model=settings.model,
             )
         )
+    data = pd.concat(frames, ignore_index=True)
     yield Table(
         "selector-overview",
         "Every validation",
         f"The selector's {view.cost_name} with features free, and the gap that it closes without "
-        "and with their cost. Rows under the paper's protocol compare with Tables 4 (instances) "
-        "and 5 (functions) of Bischl et al. (2012), and with nothing else.",
+        "and with their cost."
+        + (_ONLY_FOR_THE_PAPER if (data["protocol"] == "paper").any() else ""),
         [
             *("Tested on", "Protocol", "Features", "Median", "Maximum", "Geometric mean"),
             *("Gap closed", "Charged"),
         ],
         rows,
-        pd.concat(frames, ignore_index=True),
+        data,
         labels=3,
     )
 

@@ -21,7 +21,7 @@ SELECTORS = {
     "model-charged": "Selector, features charged",
 }
 HOLDOUTS = {"function": "unseen functions", "instance": "new instances of known functions"}
-PROTOCOLS = {"nested": "nested tuning", "paper": "tuned on the test folds"}
+PROTOCOLS = {"nested": "nested tuning", "paper": "paper's protocol"}
 
 ABSENT = "–"
 
@@ -54,12 +54,12 @@ def percent(share: float) -> str:
 
 
 def count(n: int, noun: str) -> str:
-    """ "1 function", "24 functions"."""
+    """A number with its noun, in the singular or the plural."""
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:
-    """ "a, b and c", cut short after `most` names."""
+    """Names as in "a, b and c", cut short after `most` names."""
     items = list(names)
     if len(items) > most + 1:
         items[most:] = [f"{len(items) - most:,} more"]

@@ -72,14 +72,15 @@ class OneSidedSVRSelector(BaseEstimator):  # type: ignore[misc]
         self.log_costs = log_costs
         self.solver = solver
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn from features `X` of shape (n, p), and costs `y` of shape (n, k) to minimise."""
+    def fit(self, X: ArrayLike, costs: ArrayLike) -> Self:
+        """Learn from features `X` of shape (n, p), and `costs` of shape (n, k) to minimise."""
         self._check_parameters()
-        features, costs = self._features(X, reset=True), _costs(y)
+        names = getattr(costs, "columns", None)
+        features, costs = self._features(X, reset=True), _costs(costs)
         _check_rows(features, costs)
         svr.check_size(len(features))
         self.log_costs_ = bool(costs.min() >= 0 if self.log_costs == "auto" else self.log_costs)
-        self.algorithms_ = np.asarray(getattr(y, "columns", range(costs.shape[1])))
+        self.algorithms_ = np.asarray(range(costs.shape[1]) if names is None else names)
         self.X_fit_ = features.copy()
 
         points = rank_scale(features, features)
@@ -106,9 +107,9 @@ class OneSidedSVRSelector(BaseEstimator):  # type: ignore[misc]
         with np.errstate(over="ignore"):
             return np.exp(predicted) if self.log_costs_ else predicted
 
-    def score(self, X: ArrayLike, y: ArrayLike) -> float:
-        """Minus the picks' mean regret on costs `y`, in logarithms if `log_costs_`."""
-        picks, costs = self.predict(X), _costs(y)
+    def score(self, X: ArrayLike, costs: ArrayLike) -> float:
+        """Minus the picks' mean regret on `costs`, in logarithms if `log_costs_`."""
+        picks, costs = self.predict(X), _costs(costs)
         _check_rows(picks, costs)
         if costs.shape[1] != len(self.intercept_):
             raise InputError(f"costs need {len(self.intercept_)} columns, not {costs.shape[1]}")
@@ -154,11 +155,11 @@ def _is_positive(value: object) -> bool:
     return isinstance(value, Real) and 0 < float(value) < np.inf
 
 
-def _costs(y: ArrayLike) -> Floats:
-    if y is None:
-        raise InputError("the selector requires y to be passed, but the target y is None")
+def _costs(table: ArrayLike) -> Floats:
+    if table is None:
+        raise InputError("costs are missing: fit requires y to be passed, but the target y is None")
     try:
-        costs = check_array(y, dtype=np.float64, ensure_2d=False, ensure_all_finite=False)
+        costs = check_array(table, dtype=np.float64, ensure_2d=False, ensure_all_finite=False)
     except ValueError as error:
         raise InputError(f"costs must be a table of numbers: {error}") from error
     if costs.ndim != 2:

@@ -7,6 +7,8 @@ fall has a larger gradient than one that can rise. Pairs are chosen by second-or
 and Lin, 2005). Pair steps soon find which coordinates lie between their bounds, but crawl towards
 their values when K is nearly singular. So whenever pair steps have cost as much as a Newton step
 on those coordinates would, we take one.
+
+The kernels spell out their loops, because array expressions take Numba far longer to compile.
 """
 
 import numpy as np
@@ -31,12 +33,10 @@ def solve_path(
     `betas` and `fits`, of shape (len(Cs), n), hold β and Kβ. On entry they are feasible guesses,
     such as zeros or the solutions for a neighbouring kernel.
     """
+    n, binding = len(c), True
+    g, lower, upper = np.empty(n), np.empty(n), np.empty(n)
     for step, C in enumerate(Cs):
         beta, fit = betas[step], fits[step]
-        if step > 0 and np.abs(betas[step - 1]).max() < Cs[step - 1]:
-            # C no longer binds, so a larger one changes nothing.
-            beta[:], fit[:] = betas[step - 1], fits[step - 1]
-            continue
         # Start from the best of: the guess, and its neighbours stretched to this C.
         source, stretch, least = step, 1.0, _objective(beta, fit, c, 1.0)
         for other in (step - 1, step + 1):
@@ -44,11 +44,18 @@ def solve_path(
                 value = _objective(betas[other], fits[other], c, C / Cs[other])
                 if value < least:
                     source, stretch, least = other, C / Cs[other], value
-        beta[:] = stretch * betas[source]
-        g = stretch * fits[source] - c
-        lower = np.where(cheapest, -C, 0.0)
-        _minimise(K, lower, lower + C, beta, g)
-        fit[:] = g + c
+        if not binding:
+            # The last solution touched no bound that C sets, so it is still optimal.
+            source, stretch = step - 1, 1.0
+        for t in range(n):
+            beta[t], g[t] = stretch * betas[source, t], stretch * fits[source, t] - c[t]
+            lower[t], upper[t] = (-C, 0.0) if cheapest[t] else (0.0, C)
+        if binding:
+            _minimise(K, lower, upper, beta, g)
+        binding = False
+        for t in range(n):
+            fit[t] = g[t] + c[t]
+            binding |= abs(beta[t]) >= C
 
 
 @kernel(reorder=True)
@@ -62,15 +69,18 @@ def _objective(beta: Floats, fit: Floats, c: Floats, stretch: float) -> float:
 @kernel()
 def _minimise(K: Floats, lower: Floats, upper: Floats, beta: Floats, g: Floats) -> None:
     n, steps = len(beta), 0
+    free = np.empty(n, np.int64)
     for _ in range(_MOST_ROUNDS):
         if _pair_steps(K, lower, upper, beta, g):
             return
         steps += _STEPS_PER_ROUND
-        free = np.flatnonzero((lower < beta) & (beta < upper))
-        m = len(free)
-        # A pair step takes time in proportion to n, and a Newton step to m²(m + 200) / 10.
-        if m > 2 and 10 * steps * n >= m * m * (m + 200):
-            _newton_steps(K, lower, upper, beta, g, free)
+        m = 0
+        for t in range(n):
+            free[m] = t
+            m += lower[t] < beta[t] < upper[t]
+        # A pair step takes time in proportion to n, and a Newton step to m²(m + 200) / 20.
+        if m > 2 and 20 * steps * n >= m * m * (m + 200):
+            _newton_steps(K, lower, upper, beta, g, free[:m])
             steps = 0
     raise OptscoutError("the SVR's solver did not converge; raise the regularization")
 
@@ -113,7 +123,7 @@ def _ranked(value: float, index: int) -> int:
     """
     bits = np.float64(value).view(np.int64)
     ordered = bits ^ ((bits >> 63) & 0x7FFFFFFFFFFFFFFF)
-    return (ordered & ~_INDEX_BITS) | index
+    return int((ordered & ~_INDEX_BITS) | index)
 
 
 @kernel(reorder=True)
@@ -121,12 +131,12 @@ def _newton_steps(
     K: Floats, lower: Floats, upper: Floats, beta: Floats, g: Floats, free: Ints
 ) -> None:
     """Minimise over the `free` coordinates, fixing each one that meets a bound on the way."""
-    start = beta.copy()
-    m = len(free)
+    start, m = beta.copy(), len(free)
     R = _cholesky(K, free)
     # With RᵀR = K on the free coordinates, row 0 is R⁻ᵀg and row 1 is R⁻ᵀ1.
-    sides = np.ones((2, m))
-    sides[0] = g[free] - g[free[0]]
+    sides = np.empty((2, m))
+    for a in range(m):
+        sides[0, a], sides[1, a] = g[free[a]] - g[free[0]], 1.0
     for side in sides:
         for a in range(m):
             side[a] /= R[a, a]
@@ -134,14 +144,15 @@ def _newton_steps(
     while m > 1:
         y, w = sides[0, :m], sides[1, :m]
         _add(y, -_dot(w, y) / _dot(w, w), w)  # The multiplier of Σβ = 0.
-        d = np.empty(m)
+        d, drift = np.empty(m), 0.0
         for a in range(m - 1, -1, -1):
             d[a] = -(y[a] + _dot(R[a, a + 1 : m], d[a + 1 :])) / R[a, a]
-        d -= d.mean()
+            drift += d[a] / m
 
         length, blocked = 1.0, -1
         for a in range(m):
             t = free[a]
+            d[a] -= drift  # Rounding must not move Σβ.
             room = (upper[t] if d[a] > 0 else lower[t]) - beta[t]
             if abs(room) < length * abs(d[a]):
                 length, blocked = room / d[a], a
@@ -152,7 +163,7 @@ def _newton_steps(
             break
         t = free[blocked]
         beta[t] = upper[t] if d[blocked] > 0 else lower[t]
-        y *= 1.0 - length
+        _add(y, -length, y)
         _remove(R, sides, free, blocked, m)
         m -= 1
 
@@ -163,14 +174,23 @@ def _newton_steps(
 
 @kernel(reorder=True)
 def _cholesky(K: Floats, free: Ints) -> Floats:
-    """The upper triangular R with RᵀR = K + ridge, on the `free` rows and columns."""
+    """The upper triangular R with RᵀR = K + ridge, on the `free` rows and columns.
+
+    Entries below the diagonal are never read.
+    """
     m = len(free)
-    block = np.empty((m, m))
+    R = np.empty((m, m))
     for a in range(m):
-        for b in range(m):
-            block[a, b] = K[free[a], free[b]]
-        block[a, a] += m * _RIDGE
-    return np.ascontiguousarray(np.linalg.cholesky(block).T)
+        row = R[a, a:]
+        for b in range(m - a):
+            row[b] = K[free[a], free[a + b]]
+        for b in range(a):
+            _add(row, -R[b, a], R[b, a:])
+        pivot = np.sqrt(max(row[0], 0.0) + m * _RIDGE)
+        for b in range(m - a):
+            row[b] /= pivot
+        row[0] = pivot
+    return R
 
 
 @kernel(reorder=True)

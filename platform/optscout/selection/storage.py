@@ -79,7 +79,9 @@ def to_bytes(
         "log_costs": selector.log_costs_,
         "notes": dict(notes),
     }
-    arrays = {name: np.ascontiguousarray(getattr(selector, name)) for name in _ARRAYS}
+    arrays: dict[str, Any] = {
+        name: np.ascontiguousarray(getattr(selector, name)) for name in _ARRAYS
+    }
     buffer = io.BytesIO()
     np.savez_compressed(buffer, header=json.dumps(header, sort_keys=True), **arrays)
     return buffer.getvalue()
@@ -92,7 +94,7 @@ def from_bytes(data: bytes) -> SavedSelector:
             return _read(archive)
     except InputError:
         raise
-    except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"this is not a saved selector, or it is damaged: {error}") from error
 
 

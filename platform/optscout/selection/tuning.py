@@ -11,7 +11,7 @@ from optscout.arrays import Floats, Ints
 from optscout.selection.estimator import OneSidedSVRSelector
 from optscout.selection.scaling import rank_scale, regret, regret_unit
 from optscout.selection.settings import Settings, Solver
-from optscout.selection.svr import pick_on_grid
+from optscout.selection.svr import check_size, pick_on_grid
 
 
 def tuned_selector(
@@ -33,6 +33,7 @@ def tuned_selector(
     log_costs : bool
         Whether ratios of costs matter, or differences.
     """
+    check_size(len(features))
     targets = regret(costs, log=log_costs)
     targets /= regret_unit(targets, log=log_costs)
     fold_of = deal(groups, settings.inner_folds, np.random.default_rng(settings.seed))

@@ -9,7 +9,7 @@ import json
 import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,9 +29,6 @@ from optscout.selection.tuning import deal, grid_picks, grid_point, tuned_select
 # Up to this many groups are left out one at a time. More are dealt into GROUPED_FOLDS folds.
 MAX_FOLDS = 30
 GROUPED_FOLDS = 10
-
-# On a finer grid, the shuffled control searches this many evenly spread values of λ and of σ.
-_CONTROL_EXPONENTS = 9
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +84,7 @@ def fit_fold(dataset: Dataset, settings: Settings, fold: str) -> dict[str, Any]:
     features, queries = dataset.features[~test], dataset.features[test]
     costs, groups = dataset.costs[~test][:, portfolio], _groups(dataset, settings)[~test]
     picks, chosen = _fit(features, costs, groups, queries, settings)
-    control, _ = _fit(rng.permutation(features), costs, groups, queries, _for_control(settings))
+    control, _ = _fit(rng.permutation(features), costs, groups, queries, settings)
     # Every algorithm gets its share of the random picks, which steadies this baseline.
     blind = rng.permutation(np.resize(rng.permutation(portfolio), len(queries)))
 
@@ -214,11 +211,6 @@ def _fit(
 
 def _tunes_on_test(settings: Settings) -> bool:
     return settings.protocol == "paper" and settings.model == SVR
-
-
-def _for_control(settings: Settings) -> Settings:
-    spread = np.linspace(0, len(settings.exponents) - 1, _CONTROL_EXPONENTS).round().astype(int)
-    return replace(settings, exponents=tuple(settings.exponents[i] for i in spread))
 
 
 def _hyper_parameters(log2_lambda: float, log2_sigma: float) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Mirroring a workspace in MLflow."""

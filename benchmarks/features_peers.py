@@ -1,0 +1,94 @@
+"""Time a feature library. Run by `features_speed` inside that library's own environment.
+
+    python -m benchmarks.features_peers LIBRARY
+
+prints CPU seconds by piece of work, as JSON. It imports nothing from optscout.
+"""
+
+import json
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from cocoex import BareProblem
+
+from benchmarks.timing import cpu_seconds
+
+DIMENSION = 10
+SIZES = (500, 5000)
+BOX = (-5.0, 5.0)
+REPEATS = 9
+ORIVEX_GROUPS = ("ela_distr", "ela_meta", "nbc", "ic")
+
+
+def sample(n: int) -> tuple[Any, Any]:
+    """Uniform points and their values on BBOB's rotated Rastrigin, alike in every environment."""
+    X = np.random.default_rng(0).uniform(*BOX, (n, DIMENSION))
+    return X, np.asarray(_objective()(X))
+
+
+def seconds_around_objective(work: Callable[[Callable[[Any], float]], object]) -> float:
+    """The CPU time of `work(objective)`, less that spent inside the objective."""
+    problem, clock, inside = _objective(), time.process_time, 0.0
+
+    def objective(x: Any) -> float:
+        nonlocal inside
+        start = clock()
+        value: float = problem(x)
+        inside += clock() - start
+        return value
+
+    return cpu_seconds(lambda: work(objective), repeats=1) - inside
+
+
+def _objective() -> Any:
+    return BareProblem("bbob", 15, DIMENSION, 1)
+
+
+def _pflacco() -> dict[str, float]:
+    from pflacco import classical_ela_features as ela
+
+    def cheap(X: Any, y: Any) -> None:
+        ela.calculate_ela_distribution(X, y)
+        ela.calculate_ela_level(X, y)
+        ela.calculate_ela_meta(X, y)
+        ela.calculate_nbc(X, y)
+        ela.calculate_dispersion(X, y)
+        ela.calculate_information_content(X, y, seed=0)
+        ela.calculate_pca(X, y)
+
+    def probing(objective: Callable[[Any], float]) -> None:
+        X, y = sample(SIZES[0])
+        ela.calculate_ela_conv(X, y, objective, seed=0)
+        ela.calculate_ela_local(X, y, objective, DIMENSION, *BOX, seed=0)
+
+    # The small sample goes first and twice, and so pays for imports.
+    small, large = SIZES
+    return {
+        f"cheap {small}": cpu_seconds(partial(cheap, *sample(small)), repeats=2),
+        f"cheap {large}": cpu_seconds(partial(cheap, *sample(large)), repeats=1),
+        "probing": seconds_around_objective(probing),
+    }
+
+
+def _orivex() -> dict[str, float]:
+    from orivex import LandscapeSample, compute
+
+    def one_group(X: Any, y: Any, group: str) -> None:
+        lower, upper = np.full(DIMENSION, BOX[0]), np.full(DIMENSION, BOX[1])
+        compute(LandscapeSample(X, y, lower=lower, upper=upper), f"{group}.*", y_normalization=None)
+
+    return {
+        f"{group} {n}": cpu_seconds(partial(one_group, *sample(n), group), REPEATS)
+        for n in SIZES
+        for group in ORIVEX_GROUPS
+    }
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    print(json.dumps({"pflacco": _pflacco, "orivex": _orivex}[sys.argv[1]]()))

@@ -1,0 +1,119 @@
+"""Commands that take a workspace. They concern the study that was run there last."""
+
+import logging
+import os
+import socket
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from optscout.errors import InputError
+from optscout_jobs.commands.studies import describe_failures
+from optscout_jobs.output import AsJson, print_json, print_rows
+
+Location = Annotated[str, typer.Argument(metavar="WORKSPACE", help="A folder or URI.")]
+AllowIncomplete = Annotated[
+    bool, typer.Option("--allow-incomplete", help="Use what is stored, though units are missing.")
+]
+
+log = logging.getLogger(__name__)
+
+
+class Format(StrEnum):
+    coco = "coco"
+    aslib = "aslib"
+    csv = "csv"
+
+
+def status(location: Location, as_json: AsJson = False) -> None:
+    """Show a study's progress and failures."""
+    from dataclasses import asdict
+
+    from optscout.study import history
+    from optscout.study.status import status as study_status
+    from optscout.study.workspace import Workspace
+
+    workspace = Workspace(location)
+    invocation = history.latest(workspace)
+    found = study_status(workspace, invocation.plan())
+    if as_json:
+        details = {
+            "study": invocation.name,
+            "complete": not found.missing(),
+            "failures": [asdict(failure) for failure in found.failures],
+        }
+        print_json(found.counts | details)
+        return
+    print(f"{invocation.name}: {'incomplete' if found.missing() else 'complete'}\n")
+    rows = [{"units": k, "planned": n, "stored": found.stored[k]} for k, n in found.planned.items()]
+    print_rows(rows, as_json)
+    if found.failures:
+        print(f"\n{describe_failures(found)}")
+
+
+def report(location: Location, allow_incomplete: AllowIncomplete = False) -> None:
+    """Write the report again, and print the verdict."""
+    from optscout.report.publish import PAGE, publish
+    from optscout.study import history
+    from optscout.study.analysis import Analysis
+    from optscout.study.workspace import Workspace
+
+    workspace = Workspace(location)
+    invocation = history.latest(workspace)
+    analysis = Analysis(workspace, invocation, allow_incomplete=allow_incomplete)
+    summary = publish(workspace, invocation, analysis.results(), analysis.keep_selector())
+    print(*summary.verdict, "", f"Report: {workspace.store.locate(PAGE)}", sep="\n")
+
+
+def ui(
+    location: Location,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="A port on 127.0.0.1.")] = 5000,
+) -> None:
+    """Browse a workspace's runs in MLflow."""
+    from optscout.study.workspace import Workspace
+    from optscout.tracking.database import artifact_root, prepare
+    from optscout.tracking.location import database, environment, sqlite_uri
+
+    path = database(Workspace(location))
+    if path is None or not path.exists():
+        raise InputError(
+            f"{location} holds no MLflow database; if MLFLOW_TRACKING_URI was set, open that server"
+        )
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        raise InputError(
+            f"cannot use port {port} ({error.strerror}); choose one with --port"
+        ) from error
+    prepare(path)
+    log.info("MLflow is starting at http://127.0.0.1:%d. Ctrl-C ends it.", port)
+    command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--no-serve-artifacts"]
+    command += [
+        "--backend-store-uri",
+        sqlite_uri(path),
+        "--default-artifact-root",
+        artifact_root(path),
+    ]
+    os.execve(
+        sys.executable, command, environment() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    )
+
+
+def export(
+    location: Location,
+    to: Annotated[Format, typer.Option(case_sensitive=False, help="The format to write.")],
+    output: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    allow_incomplete: AllowIncomplete = False,
+) -> None:
+    """Write a study's data as COCO files, an ASlib scenario or tidy CSV."""
+    from optscout.study.export import export_study
+    from optscout.study.workspace import Workspace
+
+    if output.exists() and (not output.is_dir() or any(output.iterdir())):
+        raise InputError(f"{output} is not empty; give a new or empty folder")
+    export_study(Workspace(location), to.value, output, allow_incomplete=allow_incomplete)
+    print(output)

@@ -1,0 +1,61 @@
+"""Progress on standard error: a bar in a terminal, and periodic plain lines in a log."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from datetime import timedelta
+
+from rich import progress as rich
+from rich.console import Console
+
+LINE_INTERVAL = 15  # Seconds.
+
+Advance = Callable[[int], None]
+log = logging.getLogger(__name__)
+
+
+def progress(stage: str, total: int) -> AbstractContextManager[Advance]:
+    """A context whose value is to be called, regularly, with the number of units just ended."""
+    return _bar(stage, total) if sys.stderr.isatty() else _lines(stage, total)
+
+
+@contextmanager
+def _bar(stage: str, total: int) -> Iterator[Advance]:
+    with rich.Progress(
+        rich.TextColumn("{task.description:16}"),
+        rich.BarColumn(),
+        rich.MofNCompleteColumn(),
+        rich.TimeElapsedColumn(),
+        rich.TextColumn("left:"),
+        rich.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        refresh_per_second=2,
+        speed_estimate_period=600,
+    ) as display:
+        task = display.add_task(stage, total=total)
+        yield lambda count: display.advance(task, count) if count else None
+
+
+@contextmanager
+def _lines(stage: str, total: int) -> Iterator[Advance]:
+    start = shown = time.monotonic()
+    done = 0
+
+    def advance(count: int) -> None:
+        nonlocal done, shown
+        done, now = done + count, time.monotonic()
+        if count and done == total:
+            log.info("%s: %d/%d in %s", stage, done, total, _clock(now - start))
+        elif now > shown + LINE_INTERVAL:
+            shown = now
+            left = f", about {_clock((now - start) * (total / done - 1))} left" if done else ""
+            log.info("%s: %d/%d%s", stage, done, total, left)
+
+    log.info("%s: 0/%d", stage, total)
+    yield advance
+
+
+def _clock(seconds: float) -> timedelta:
+    return timedelta(seconds=round(seconds))

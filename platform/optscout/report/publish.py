@@ -1,0 +1,71 @@
+"""Keeping a report in the workspace, and knowing when the one there is still current."""
+
+import math
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from optscout.study.history import Invocation, Summary
+from optscout.study.units import fingerprint
+from optscout.study.workspace import Workspace
+
+if TYPE_CHECKING:
+    from optscout.study.results import Results
+
+REPORT = "report"
+PAGE = f"{REPORT}/report.html"
+_RECORD = f"{REPORT}/summary.json"
+
+
+def publish(
+    workspace: Workspace, invocation: Invocation, results: "Results", selector: str | None
+) -> Summary:
+    """Replace the workspace's report."""
+    from optscout.report.page import write_report
+    from optscout.report.verdict import verdict
+
+    store = workspace.store
+    store.delete(_RECORD)
+    with TemporaryDirectory() as folder:
+        write_report(results, Path(folder))
+        files = [path for path in Path(folder).rglob("*") if path.is_file()]
+        names = {f"{REPORT}/{path.relative_to(folder).as_posix()}": path for path in files}
+        for name, path in names.items():
+            store.write(name, path.read_bytes())
+    for part in ("figures", "tables"):
+        for stale in set(store.names(f"{REPORT}/{part}")) - names.keys():
+            store.delete(stale)
+    summary = Summary(verdict(results), _metrics(results), selector)
+    record = {"source": _source(invocation), "complete": results.complete, **asdict(summary)}
+    workspace.write_record(_RECORD, record)
+    return summary
+
+
+def published(workspace: Workspace, invocation: Invocation) -> Summary | None:
+    """The summary of the workspace's report, if it is of this very study, and of all of it."""
+    record = workspace.read_record(_RECORD)
+    if not record or record.pop("source") != _source(invocation) or not record.pop("complete"):
+        return None
+    return Summary(**record) if PAGE in workspace.store.names(REPORT) else None
+
+
+def _source(invocation: Invocation) -> str:
+    return fingerprint(invocation.study, invocation.text, invocation.revisions, invocation.versions)
+
+
+def _metrics(results: "Results") -> dict[str, float]:
+    """The figures to follow from one invocation to the next."""
+    metrics = {}
+    for position, each in enumerate(results.validations):
+        settings, summary = each.validation.settings, each.validation.summary
+        model = summary.loc["model-charged" if "model-charged" in summary.index else "model"]
+        figures = {
+            "selector_cost": model["geometric_mean"],
+            "single_best_cost": summary["geometric_mean"]["single-best"],
+            "oracle_cost": summary["geometric_mean"]["oracle"],
+            "gap_closed": model["gap_closed"],
+        }
+        prefix = f"{settings.protocol}.{settings.holdout}.{each.feature_set}." if position else ""
+        metrics |= {prefix + name: float(value) for name, value in figures.items()}
+    return {name: value for name, value in metrics.items() if math.isfinite(value)}

@@ -1,0 +1,112 @@
+"""The record of each invocation: what it set out to do, and how it ended."""
+
+import platform
+import time
+from dataclasses import asdict, dataclass, field
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any, Literal, TypeAlias
+
+from optscout.errors import InputError
+from optscout.study.plan import Plan
+from optscout.study.spec import Study
+from optscout.study.workspace import Workspace, unique_name
+
+State: TypeAlias = Literal["complete", "failed", "stopped"]
+
+_LIBRARIES = (
+    *("optscout", "cma", "coco-experiment", "cvxopt", "mlflow", "numba", "numpy", "pandas"),
+    *("pyarrow", "ray", "scikit-learn", "scipy"),
+)
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """One `optscout run`. `missing` counts the units that it found still to do."""
+
+    id: str
+    started: float
+    study: dict[str, Any]
+    text: str
+    revisions: dict[str, str]
+    versions: dict[str, str]
+    missing: int
+
+    @property
+    def name(self) -> str:
+        return str(self.study["name"])
+
+    def plan(self) -> Plan:
+        return Plan(Study.model_validate(self.study), self.text, self.revisions)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a study found, in brief. `selector` is the key of its final selector."""
+
+    verdict: list[str] = field(default_factory=list)
+    metrics: dict[str, float] = field(default_factory=dict)
+    selector: str | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How an invocation ended. One that was killed has none."""
+
+    state: State
+    ended: float
+    counts: dict[str, int]
+    summary: Summary
+
+
+def begin(workspace: Workspace, plan: Plan, missing: int) -> Invocation:
+    study = plan.study.model_dump(mode="json")
+    invocation = Invocation(
+        unique_name(), time.time(), study, plan.text, dict(plan.revisions), _versions(), missing
+    )
+    workspace.write_record(f"invocations/{invocation.id}.json", asdict(invocation))
+    return invocation
+
+
+def end(workspace: Workspace, invocation: Invocation, outcome: Outcome) -> None:
+    workspace.write_record(f"outcomes/{invocation.id}.json", asdict(outcome))
+
+
+def invocation_ids(workspace: Workspace) -> list[str]:
+    """Oldest first."""
+    names = workspace.store.names("invocations")
+    return [name.removeprefix("invocations/").removesuffix(".json") for name in names]
+
+
+def read_invocation(workspace: Workspace, invocation_id: str) -> Invocation | None:
+    record = workspace.read_record(f"invocations/{invocation_id}.json")
+    return Invocation(**record) if record else None
+
+
+def read_outcome(workspace: Workspace, invocation_id: str) -> Outcome | None:
+    record = workspace.read_record(f"outcomes/{invocation_id}.json")
+    return Outcome(**record | {"summary": Summary(**record["summary"])}) if record else None
+
+
+def find_latest(workspace: Workspace, name: str | None = None) -> Invocation | None:
+    """The newest invocation, of the study called `name` if one is given."""
+    for invocation_id in reversed(invocation_ids(workspace)):
+        invocation = read_invocation(workspace, invocation_id)
+        if invocation and name in (None, invocation.name):
+            return invocation
+    return None
+
+
+def latest(workspace: Workspace) -> Invocation:
+    if (invocation := find_latest(workspace)) is None:
+        raise InputError(f"no study has been run in {workspace.store.location}")
+    return invocation
+
+
+def _versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for library in _LIBRARIES:
+        try:
+            found[library] = version(library)
+        except PackageNotFoundError:
+            continue
+    return found

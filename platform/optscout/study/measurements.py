@@ -1,0 +1,79 @@
+"""A study's runs, costs and feature samples, read back from its workspace."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from optscout.errors import OptscoutError
+from optscout.performance.costs import CostMatrix, cost_matrix, cost_table
+from optscout.performance.ert import ert_intervals
+from optscout.performance.runs import RUN_COLUMNS
+from optscout.study.imports import PROBLEM, stored_imports
+from optscout.study.plan import Plan
+from optscout.study.workspace import Workspace
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements:
+    """All that selectors learn from. `Results` describes most attributes.
+
+    Attributes
+    ----------
+    samples : DataFrame
+        One row per feature sample, with the workspace's columns. Its maps are dictionaries.
+    """
+
+    runs: pd.DataFrame
+    ert: pd.DataFrame
+    costs: CostMatrix | None
+    samples: pd.DataFrame
+    notes: tuple[str, ...]
+    complete: bool
+
+
+def load_runs(
+    workspace: Workspace, plan: Plan, *, allow_incomplete: bool
+) -> tuple[pd.DataFrame, list[pd.DataFrame], list[str]]:
+    """The study's own and imported runs, its imported ERT tables, and notes on what is missing."""
+    keys = [unit.key for unit in plan.runs()]
+    own = workspace.read("runs", keys).select(list(RUN_COLUMNS)).to_pandas()
+    notes = _missing(len(keys) - len(own), len(keys), "runs", allow_incomplete)
+    imported = list(stored_imports(workspace, plan))
+    frames = [frame[list(RUN_COLUMNS)] for frame in imported if "ert" not in frame]
+    runs = pd.concat([own, *frames], ignore_index=True)
+    return runs, [frame for frame in imported if "ert" in frame], notes
+
+
+def load_measurements(workspace: Workspace, plan: Plan, *, allow_incomplete: bool) -> Measurements:
+    """Read only what the plan names, so that old revisions are never pooled with new."""
+    study = plan.study
+    runs, tables, notes = load_runs(workspace, plan, allow_incomplete=allow_incomplete)
+    keys = [unit.key for unit in plan.features()]
+    samples = workspace.read("features", keys).to_pandas(maps_as_pydicts="strict")
+    notes += _missing(len(keys) - len(samples), len(keys), "feature samples", allow_incomplete)
+    complete = not notes
+    if dropped := int(samples["dropped"].sum()):
+        notes.append(f"{dropped:,} sampled points had no finite value, and were left out.")
+
+    ert = pd.concat([ert_intervals(runs, study.target, study.seed), *tables], ignore_index=True)
+    measure, budget = study.costs.measure, study.costs.budget_per_dimension
+    if measure == "ert":
+        costs = ert.rename(columns={"ert": "cost"})
+    else:
+        costs = cost_table(runs, measure, study.target, budget)
+    shared = costs.groupby(PROBLEM)["algorithm"].transform("size") == costs["algorithm"].nunique()
+    if not shared.all():
+        count = len(costs.loc[~shared, PROBLEM].drop_duplicates())
+        notes.append(f"Relative costs leave out {count} problems that some optimizers lack.")
+    matrix = cost_matrix(costs[shared], imputation=study.costs.imputation) if shared.any() else None
+    solved = matrix if matrix is not None and len(matrix.relative) else None
+    return Measurements(runs, ert, solved, samples, tuple(notes), complete)
+
+
+def _missing(missing: int, planned: int, what: str, allowed: bool) -> list[str]:
+    if not missing:
+        return []
+    fact = f"{missing:,} of {planned:,} {what} are missing"
+    if not allowed:
+        raise OptscoutError(f"{fact}; run the study again, or pass --allow-incomplete")
+    return [f"The study is incomplete: {fact}, which may bias every figure."]

@@ -1,0 +1,101 @@
+"""The units that a study calls for, generated lazily."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from optscout.study.own_code import OwnCode
+from optscout.study.spec import OWN_SUITE, OptimizerEntry, Study
+from optscout.study.units import FeatureUnit, ProblemId, RunUnit, digest, fingerprint
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A study tied to particular code and data.
+
+    Attributes
+    ----------
+    revisions : mapping
+        The revision or digest of each optimizer, own problem, feature group, data source and the
+        selector. They are stored with the study, so that its keys can be derived again without
+        the user's files, and by a release whose optimizers have changed.
+    code : mapping
+        Users' code under the same names. Only a plan that is to be executed needs it.
+    """
+
+    study: Study
+    text: str
+    revisions: Mapping[str, str]
+    code: Mapping[str, OwnCode] = field(default_factory=dict)
+
+    @cached_property
+    def problems(self) -> list[ProblemId]:
+        """Every problem, those of the highest dimension first: their units take longest."""
+        found = [
+            ProblemId(entry.suite, function, dimension, instance)
+            for entry in self.study.problems
+            for function in entry.names
+            for dimension in entry.dimensions
+            for instance in entry.instances
+        ] + [
+            ProblemId(OWN_SUITE, own.name, dimension, 1, own, self.code.get(f"problem:{own.name}"))
+            for own in self.study.own_problems
+            for dimension in own.dimensions or [len(own.bounds)]
+        ]
+        return sorted(found, key=lambda problem: -problem.dimension)
+
+    def problems_of(self, entry: OptimizerEntry) -> Iterator[ProblemId]:
+        """The problems that one optimizer runs on."""
+        for problem in self.problems:
+            if (not entry.functions or problem.function.lower() in entry.functions) and (
+                not entry.dimensions or problem.dimension in entry.dimensions
+            ):
+                yield problem
+
+    def runs(self) -> Iterator[RunUnit]:
+        """Every optimizer run, those with the largest budgets first."""
+        study = self.study
+        seed, precision = study.seed, study.stop_precision
+        for entry in sorted(study.optimizers, key=study.budget_of, reverse=True):
+            name = f"optimizer:{entry.shown}"
+            revision, code = self.revisions[name], self.code.get(name)
+            optimizer = fingerprint(entry.shown, entry.name, entry.options, revision)
+            for problem in self.problems_of(entry):
+                budget = math.ceil(round(study.budget_of(entry) * problem.dimension, 6))
+                stem = f"run {seed} {self._identity(problem)} {optimizer} {budget} {precision!r}"
+                for repetition in range(1, study.repetitions + 1):
+                    key = digest(f"{stem} {repetition}")
+                    yield RunUnit(
+                        key, seed, problem, entry, code, revision, repetition, budget, precision
+                    )
+
+    def features(self) -> Iterator[FeatureUnit]:
+        """Every feature sample."""
+        design, seed = self.study.features, self.study.seed
+        if design is None:
+            return
+        groups = tuple(sorted(design.groups))
+        versions = fingerprint({group: self.revisions[f"features:{group}"] for group in groups})
+        for problem in self.problems:
+            points = design.points_per_dimension * problem.dimension
+            stem = f"features {seed} {self._identity(problem)} {points} {versions}"
+            for sample in range(1, design.samples + 1):
+                yield FeatureUnit(digest(f"{stem} {sample}"), seed, problem, sample, points, groups)
+
+    def with_repetitions(self, repetitions: int) -> "Plan":
+        return replace(self, study=self.study.model_copy(update={"repetitions": repetitions}))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for two plans only if they lead to the same results."""
+        # Leaving defaults out keeps this stable when a later release adds a key.
+        keys = self.study.model_dump(mode="json", exclude_defaults=True, exclude={"execution"})
+        return fingerprint(keys, dict(self.revisions))
+
+    def _identity(self, problem: ProblemId) -> str:
+        if (own := problem.own) is None:
+            return str(problem)
+        revision = self.revisions[f"problem:{own.name}"]
+        box = (own.bounds, own.hard_bounds, own.optimum)
+        return fingerprint(str(problem), own.objective, revision, box)

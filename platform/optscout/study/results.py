@@ -1,0 +1,65 @@
+"""All that a finished study found, as the report and the tracker receive it."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from optscout.performance.costs import CostMatrix
+from optscout.selection.dataset import Dataset
+from optscout.selection.validation import Validation
+
+
+@dataclass(frozen=True, eq=False)
+class Validated:
+    """One selector's validation, on one named set of feature groups."""
+
+    feature_set: str
+    dataset: Dataset
+    validation: Validation
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """A study's results.
+
+    Attributes
+    ----------
+    precision : float
+        Runs were stopped this close to the optimum, so finer targets were not pursued.
+    runs : DataFrame
+        One row per run. Empty when all performance data came from ERT tables.
+    ert : DataFrame
+        ERTs at `target`, with the bootstrap bounds `low` and `high` (NaN without runs).
+    budgets : dict
+        Evaluations per dimension allowed to each optimizer that the study ran.
+    costs : CostMatrix, or None if no problem was solved
+    portfolio : tuple of str
+        The optimizers of the requested number whose oracle has the lowest worst case.
+    rival_oracle : tuple of str
+        Optimizers over which a perfect choice is to be compared with the selector. May be empty.
+    validations : tuple of Validated
+        Empty without a selector. The first is the headline: nested, with functions held out,
+        whenever the study asks for that. Datasets label a function "f3" in a study of BBOB
+        alone, and otherwise "suite/function".
+    features : DataFrame
+        One row per sample: suite, function, dimension, instance, sample, then normalised features.
+    notes : tuple of str
+        Caveats that a reader must see, such as missing runs.
+    """
+
+    name: str
+    study_text: str
+    target: float
+    precision: float
+    measure: str
+    runs: pd.DataFrame
+    ert: pd.DataFrame
+    budgets: dict[str, float]
+    costs: CostMatrix | None
+    portfolio: tuple[str, ...]
+    rival_oracle: tuple[str, ...]
+    validations: tuple[Validated, ...]
+    features: pd.DataFrame
+    notes: tuple[str, ...]
+    versions: dict[str, str]
+    complete: bool = True

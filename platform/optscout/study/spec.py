@@ -1,0 +1,309 @@
+"""The study file's keys. Checks made here need nothing but the file's own text."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    StrictInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from optscout.errors import unknown
+from optscout.features.catalog import GROUPS, PAPER_CHEAP
+from optscout.problems.suites import SUITES
+from optscout.selection.settings import DEFAULT_EXPONENTS, PAPER_EXPONENTS, SVR, Settings
+
+MAX_UNITS = 1_000_000
+OWN_SUITE = "own"
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _expanded(value: object) -> list[object]:
+    """Spell out ranges: "1-3, 7" and ["1-3", 7] both mean [1, 2, 3, 7]."""
+    items: list[object] = []
+    for entry in value if isinstance(value, list | tuple) else [value]:
+        for part in entry.split(",") if isinstance(entry, str) else [entry]:
+            span = isinstance(part, str) and re.fullmatch(r"\s*(\d+)\s*(?:[-–]\s*(\d+)\s*)?", part)
+            if not span:
+                items.append(_folded(part))
+                continue
+            first, last = int(span[1]), int(span[2] or span[1])
+            if last < first:
+                raise ValueError(f"the range {part!r} runs backwards")
+            if len(items) + last - first >= MAX_UNITS:
+                raise ValueError(f"{part!r} goes past the limit of {MAX_UNITS:,} units in a study")
+            items.extend(range(first, last + 1))
+    return items
+
+
+def _function_names(value: object) -> list[str]:
+    return [re.sub(r"^f0*(?=\d+$)", "", str(item)) for item in _expanded(value)]
+
+
+def _folded(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _distinct(items: list[Any]) -> list[Any]:
+    if not items:
+        raise ValueError("the list is empty")
+    _refuse_repeats(items, "{!r} is listed twice")
+    return items
+
+
+def _refuse_repeats(items: Iterable[object], message: str) -> None:
+    for item, count in Counter(items).items():
+        if count > 1:
+            raise ValueError(message.format(item))
+
+
+def _group(name: str) -> str:
+    if name not in GROUPS:
+        raise ValueError(unknown("feature group", name, GROUPS))
+    return name
+
+
+def _number(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("expected a number")
+    return value
+
+
+Folded = BeforeValidator(_folded)
+Listed = BeforeValidator(_listed)
+Distinct = AfterValidator(_distinct)
+Count = Annotated[int, Field(gt=0), BeforeValidator(_number)]
+Positive = Annotated[float, Field(gt=0), BeforeValidator(_number)]
+Counts = Annotated[list[Count], BeforeValidator(_expanded), Distinct]
+Functions = Annotated[list[str], BeforeValidator(_function_names), Distinct]
+Names = Annotated[list[str], Listed, Distinct]
+Groups = Annotated[list[Annotated[str, Folded, AfterValidator(_group)]], Listed, Distinct]
+Label = Annotated[str, Field(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f]*$")]
+Exponents = Annotated[list[Annotated[StrictInt, Field(ge=-16, le=16)]], Distinct]
+
+
+class Section(BaseModel):
+    """A TOML table, whose keys may be written in any letter case."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, table: object) -> object:
+        if not isinstance(table, dict):
+            return table
+        keys = [key.strip().lower().replace("-", "_") for key in table]
+        _refuse_repeats(keys, "the key {!r} is given twice")
+        for key in keys:
+            if key not in cls.model_fields:
+                raise ValueError(unknown("key", key, cls.model_fields))
+        return dict(zip(keys, table.values(), strict=True))
+
+
+class SuiteProblems(Section):
+    suite: Annotated[str, Folded] = "bbob"
+    functions: Functions | None = None
+    dimensions: Counts
+    instances: Counts = [1]
+
+    @field_validator("suite")
+    @classmethod
+    def _known_suite(cls, suite: str) -> str:
+        if suite not in SUITES:
+            raise ValueError(unknown("suite", suite, SUITES))
+        return suite
+
+    @field_validator("functions", "dimensions", "instances")
+    @classmethod
+    def _in_suite(cls, values: list[Any] | None, info: ValidationInfo) -> list[Any] | None:
+        if "suite" not in info.data:
+            return values
+        suite, key = info.data["suite"], str(info.field_name)
+        allowed = getattr(SUITES[suite], key)
+        for value in values or ():
+            if value in allowed:
+                continue
+            if str(allowed[0]).isdigit():
+                raise ValueError(
+                    f"{suite} has no {key[:-1]} {value}; use {allowed[0]} to {allowed[-1]}"
+                )
+            raise ValueError(unknown("function", value, allowed))
+        return values
+
+    @property
+    def names(self) -> list[str]:
+        return self.functions or list(SUITES[self.suite].functions)
+
+
+class OwnProblem(Section):
+    objective: str
+    label: Label | None = None
+    bounds: list[tuple[float, float]] = Field(min_length=1)
+    dimensions: Counts | None = None
+    hard_bounds: bool = True
+    optimum: float | None = None
+    files: list[str] = []
+    revision: Count = 1
+
+    @field_validator("bounds", mode="before")
+    @classmethod
+    def _one_pair(cls, bounds: object) -> object:
+        flat = isinstance(bounds, list) and bounds and isinstance(bounds[0], int | float)
+        return [bounds] if flat else bounds
+
+    @model_validator(mode="after")
+    def _proper_box(self) -> Self:
+        if any(low >= high for low, high in self.bounds):
+            raise ValueError("each pair in `bounds` must be [lower, upper], with lower < upper")
+        if len(self.bounds) > 1 and self.dimensions not in (None, [len(self.bounds)]):
+            raise ValueError("`dimensions` needs one pair of `bounds` for all coordinates")
+        return self
+
+    @property
+    def name(self) -> str:
+        return self.label or self.objective.rpartition(":")[2]
+
+
+class OptimizerEntry(Section):
+    name: str
+    label: Label | None = None
+    options: dict[str, JsonValue] = {}
+    budget_per_dimension: Positive | None = None
+    functions: Functions | None = None
+    dimensions: Counts | None = None
+    files: list[str] = []
+    revision: Count = 1
+
+    @field_validator("name")
+    @classmethod
+    def _built_in_in_any_case(cls, name: str) -> str:
+        return name.strip() if ":" in name else name.strip().lower()
+
+    @property
+    def shown(self) -> str:
+        return self.label or self.name.rpartition(":")[2]
+
+
+class DataSource(Section):
+    path: str
+    algorithms: Names | None = None
+    label: Label | None = None
+
+
+class FeatureDesign(Section):
+    points_per_dimension: Count = 50
+    samples: Count = 1
+    groups: Groups = list(PAPER_CHEAP)
+
+
+class Costs(Section):
+    measure: Annotated[Literal["ert", "sp1", "ecdf-area", "fixed-budget"], Folded] = "ert"
+    budget_per_dimension: Positive | None = None
+    imputation: Annotated[Literal["spent", "paper"], Folded] = "spent"
+    portfolio_size: Count = 4
+    rival_oracle: Names | None = None
+
+    @model_validator(mode="after")
+    def _has_budget(self) -> Self:
+        if self.measure == "fixed-budget" and self.budget_per_dimension is None:
+            raise ValueError("the measure 'fixed-budget' needs `budget_per_dimension`")
+        return self
+
+
+class Selector(Section):
+    model: str = SVR
+    options: dict[str, JsonValue] = {}
+    solver: Annotated[Literal["smo", "cvxopt"], Folded] = "smo"
+    exponents: Exponents = list(DEFAULT_EXPONENTS)
+    algorithms: Names | None = None
+    portfolio_size: Count | None = None
+    feature_sets: dict[Label, Groups] = {}
+
+
+class Validation(Section):
+    holdouts: Annotated[
+        list[Annotated[Literal["function", "instance"], Folded]], Listed, Distinct
+    ] = ["function"]
+    protocols: Annotated[list[Annotated[Literal["nested", "paper"], Folded]], Listed, Distinct] = [
+        "nested"
+    ]
+    inner_folds: Annotated[int, Field(ge=2)] = Settings.inner_folds
+    paper_exponents: Exponents = list(PAPER_EXPONENTS)
+
+
+class Execution(Section):
+    attempts: Count = 3
+    unit_time_limit: Positive = 6 * 3600
+
+
+class Study(Section):
+    """A whole study file."""
+
+    name: Label
+    seed: Annotated[int, Field(ge=0), BeforeValidator(_number)] = 0
+    target: Positive = 1e-3
+    precision: Positive | None = None
+    repetitions: Count = 1
+    budget_per_dimension: Positive = 1000
+    problems: Annotated[list[SuiteProblems], Listed] = []
+    own_problems: Annotated[list[OwnProblem], Listed] = []
+    optimizers: Annotated[list[OptimizerEntry], Listed] = []
+    data: Annotated[list[DataSource], Listed] = []
+    features: FeatureDesign | None = None
+    costs: Costs = Field(default_factory=Costs)
+    selector: Selector | None = None
+    validation: Validation = Field(default_factory=Validation)
+    execution: Execution = Field(default_factory=Execution)
+
+    @field_validator("optimizers", mode="before")
+    @classmethod
+    def _bare_names(cls, entries: object) -> object:
+        if not isinstance(entries, list):
+            return entries
+        return [{"name": entry} if isinstance(entry, str) else entry for entry in entries]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not (self.problems or self.own_problems):
+            raise ValueError("problems: the study names none")
+        if not (self.optimizers or self.data or self.features):
+            raise ValueError("optimizers: the study names none, and no data or features either")
+        _refuse_repeats(
+            (entry.shown for entry in self.optimizers),
+            "optimizers: {!r} is listed twice; give each its own `label`",
+        )
+        if self.stop_precision > self.target:
+            raise ValueError("precision: runs would stop before they reach `target`")
+        if self.selector:
+            if not self.features:
+                raise ValueError("features: a selector needs this table, even if empty")
+            for name, groups in self.selector.feature_sets.items():
+                if extra := sorted(set(groups) - set(self.features.groups)):
+                    raise ValueError(
+                        f"selector.feature_sets.{name}: {extra[0]} is not in features.groups"
+                    )
+        elif self.validation != Validation():
+            raise ValueError("validation: there is no [selector] table to validate")
+        return self
+
+    @property
+    def stop_precision(self) -> float:
+        """How close to a known optimum a run ends."""
+        return self.precision or min(self.target, 1e-8)
+
+    def budget_of(self, entry: OptimizerEntry) -> float:
+        """Evaluations per dimension."""
+        return entry.budget_per_dimension or self.budget_per_dimension

@@ -1,0 +1,85 @@
+"""How far a study has come: the units planned, against those stored and those that failed."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from optscout.selection.settings import SVR
+from optscout.study.plan import Plan
+from optscout.study.recipes import recipes
+from optscout.study.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Failure:
+    """The last failed attempt at a unit that has no result."""
+
+    unit: str
+    cause: str
+    attempts: int
+
+
+@dataclass(frozen=True)
+class Status:
+    """Counts by kind of unit. Until their inputs are complete, the planned fits are a maximum."""
+
+    planned: dict[str, int]
+    stored: dict[str, int]
+    failures: list[Failure]
+    keys: set[str]  # Of everything stored, whether planned or not.
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {
+            "planned": sum(self.planned.values()),
+            "stored": sum(self.stored.values()),
+            "failed": len(self.failures),
+        }
+
+    def missing(self, *kinds: str) -> int:
+        """The units left to do, of the given kinds or of all."""
+        return sum(self.planned[kind] - self.stored[kind] for kind in kinds or self.planned)
+
+
+def status(workspace: Workspace, plan: Plan) -> Status:
+    fit_keys = workspace.read_record(_fit_record(plan))
+    wanted: dict[str, Iterable[str]] = {
+        "runs": (unit.key for unit in plan.runs()),
+        "features": (unit.key for unit in plan.features()),
+        "fits": fit_keys or (),
+    }
+    planned, stored, keys, absent = {}, {}, set(), set()
+    for kind, kind_keys in wanted.items():
+        needed, present = set(kind_keys), workspace.keys(kind)
+        planned[kind], stored[kind] = len(needed), len(needed & present)
+        keys |= present
+        absent |= needed - present
+    if fit_keys is None:
+        planned["fits"] = _most_fits(plan)
+
+    failures: dict[str, Failure] = {}
+    for _, shard in workspace.shards(workspace.shard_names("failures"), ["key", "unit", "cause"]):
+        for row in shard.to_pylist():
+            if (key := row["key"]) in absent:
+                before = failures[key].attempts if key in failures else 0
+                failures[key] = Failure(row["unit"], row["cause"], before + 1)
+    return Status(planned, stored, list(failures.values()), keys)
+
+
+def record_fits(workspace: Workspace, plan: Plan, keys: list[str]) -> None:
+    """Note a plan's fits, whose keys cannot be derived without loading all its data."""
+    workspace.write_record(_fit_record(plan), keys)
+
+
+def _fit_record(plan: Plan) -> str:
+    return f"plans/{plan.fingerprint}.json"
+
+
+def _most_fits(plan: Plan) -> int:
+    if plan.study.selector is None:
+        return 0
+    groups = {
+        "function": len({(problem.suite, problem.function) for problem in plan.problems}),
+        "instance": len({problem.instance for problem in plan.problems}),
+    }
+    folds = sum(groups[each.settings.holdout] for each in recipes(plan.study))
+    return folds + (plan.study.selector.model == SVR)

@@ -1,0 +1,124 @@
+"""What each stored unit looks like as an MLflow child run."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from optscout.study.units import digest
+
+# An invocation with more units than this gets a child per group of units. At about 25 ms a run,
+# single children would cost more than many studies do.
+MAX_CHILDREN = 5000
+MAX_GROUPS = 1000
+CURVE_POINTS = 12
+
+_PROBLEM = ("suite", "function", "dimension", "instance")
+_LISTED = ("evaluations", "evaluations_to_target", "best_value", "cpu_seconds")
+
+
+@dataclass(frozen=True, slots=True)
+class Child:
+    """A child run. `curve` is f − f_opt by evaluation, and `members` lists a group's units."""
+
+    key: str
+    name: str
+    finished: float
+    params: dict[str, object]
+    metrics: dict[str, float]
+    curve: list[tuple[int, float]] = field(default_factory=list)
+    members: list[dict[str, object]] = field(default_factory=list)
+
+
+def child(kind: str, row: dict[str, Any], target: float) -> Child:
+    """The child for one row of the table `kind`."""
+    if kind == "runs":
+        return _run(row, target)
+    if kind == "features":
+        params = {name: row[name] for name in (*_PROBLEM, "sample", "points")}
+        spent = {f"evaluations.{group}": count for group, count in row["evaluations"]}
+        metrics = dict(row["raw"]) | spent | {"evaluations": row["points"] + sum(spent.values())}
+        name = f"features {_place(row)} #{row['sample']}"
+        return _child(row, name, {"kind": "features"} | params, metrics)
+    result = json.loads(row["result"])
+    params = {name: row[name] for name in ("feature_set", "holdout", "protocol", "fold")}
+    name = f"fit {row['protocol']} {row['feature_set']} {row['fold']}"
+    return _child(row, name, {"kind": "fit"} | result["parameters"] | params, result["metrics"])
+
+
+def grouped(children: Iterable[Child]) -> Iterator[Child]:
+    """One child per optimizer, function and dimension; per optimizer and dimension if need be."""
+    groups: defaultdict[tuple[tuple[str, object], ...], list[Child]] = defaultdict(list)
+    for each in children:
+        if each.params["kind"] == "fit":
+            yield each
+            continue
+        names = ("kind", "optimizer", "suite", "dimension", "function")
+        each.curve.clear()
+        groups[tuple((name, each.params[name]) for name in names if name in each.params)] += [each]
+    if len(groups) > MAX_GROUPS:
+        fine, groups = groups, defaultdict(list)
+        for shared, members in fine.items():
+            groups[shared[:-1]] += members
+    for shared, members in groups.items():
+        yield _group(dict(shared), members)
+
+
+def _run(row: dict[str, Any], target: float) -> Child:
+    names = (*_PROBLEM, "repetition", "budget", "options", "revision", "stop_reason")
+    params = {"kind": "run", "optimizer": row["algorithm"]} | {name: row[name] for name in names}
+    metrics = {"evaluations": row["evaluations"]}
+    times, values, curve = row["trace_evaluations"], row["trace_values"], []
+    if values:
+        metrics["best_value"] = values[-1]
+    if row["optimum"] is not None:
+        gaps = [value - row["optimum"] for value in values]
+        hit = next((time for time, gap in zip(times, gaps, strict=True) if gap <= target), None)
+        metrics["solved"] = hit is not None
+        if hit is not None:
+            metrics["evaluations_to_target"] = hit
+        shown = np.linspace(len(gaps) - 1, 0, min(len(gaps), CURVE_POINTS)).astype(int)
+        curve = [(times[i], gaps[i]) for i in shown.tolist()]
+    name = f"{row['algorithm']} {_place(row)} #{row['repetition']}"
+    return _child(row, name, params, metrics, curve)
+
+
+def _child(
+    row: dict[str, Any],
+    name: str,
+    params: dict[str, Any],
+    metrics: dict[str, Any],
+    curve: list[tuple[int, float]] | None = None,
+) -> Child:
+    # MLflow would store infinity as a huge number, and sort it among real ones.
+    finite = {k: float(v) for k, v in metrics.items() if v is not None and math.isfinite(v)}
+    finite["cpu_seconds"] = row["cpu_seconds"]
+    return Child(row["key"], name, row["finished"], params, finite, curve or [])
+
+
+def _group(params: dict[str, object], members: list[Child]) -> Child:
+    metrics = {
+        name: sum(each.metrics.get(name, 0.0) for each in members)
+        for name in ("evaluations", "cpu_seconds")
+    }
+    metrics["units"] = len(members)
+    if all("solved" in each.metrics for each in members):
+        metrics["solved"] = sum(each.metrics["solved"] for each in members) / len(members)
+    rows = [
+        {"key": each.key, **each.params, **{name: each.metrics.get(name) for name in _LISTED}}
+        for each in members
+    ]
+    key = digest(" ".join(sorted(each.key for each in members)))
+    name = f"{params.get('optimizer', 'features')} {_place(params)} ({len(members)} units)"
+    return Child(key, name, max(each.finished for each in members), params, metrics, [], rows)
+
+
+def _place(row: dict[str, Any]) -> str:
+    function = row.get("function", "")
+    parts = [f"f{function}" if function.isdigit() else function, f"{row['dimension']}-D"]
+    parts += [f"i{row['instance']}"] if "instance" in row else []
+    return " ".join(parts).strip()

@@ -1,0 +1,53 @@
+"""The embedded MLflow database inside a local workspace."""
+
+import os
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+from uuid import uuid4
+
+from optscout.tracking.location import sqlite_uri
+
+# MLflow stores the place of artifacts as absolute URIs, in these columns.
+_LOCATIONS = {
+    "experiments": "artifact_location",
+    "runs": "artifact_uri",
+    "logged_models": "artifact_location",
+    "model_versions": "storage_location",
+}
+
+
+def artifact_root(database: Path) -> str:
+    return (database.parent / "artifacts").as_uri()
+
+
+def prepare(database: Path) -> None:
+    """Create the database if need be, and point it at its artifacts if the workspace has moved."""
+    if not database.exists():
+        _create(database)
+    root = artifact_root(database)
+    with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
+        query = "SELECT artifact_location FROM experiments WHERE experiment_id = 0"
+        old = connection.execute(query).fetchone()[0].removesuffix("/0")
+        if old == root:
+            return
+        for table, column in _LOCATIONS.items():
+            connection.execute(
+                f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                f"WHERE substr({column}, 1, length(:old)) = :old",
+                {"old": old, "new": root},
+            )
+
+
+def _create(database: Path) -> None:
+    """Concurrent first opens fail, and a kill can leave half a schema, so build it aside."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    database.parent.mkdir(exist_ok=True)
+    draft = database.with_name(f".{uuid4().hex}.db")
+    try:
+        SqlAlchemyStore(sqlite_uri(draft), artifact_root(database)).engine.dispose()
+        with suppress(FileExistsError):
+            os.link(draft, database)  # Unlike a rename, this never overwrites.
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,92 @@
+"""A study's MLflow experiment, with the idempotent operations that MLflow itself lacks."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import mlflow
+import pandas as pd
+from mlflow.entities import Metric, Param, Run, ViewType
+from mlflow.exceptions import MlflowException
+
+from optscout.formats.tables import write_csv
+from optscout.study.units import digest
+from optscout.study.workspace import Workspace
+from optscout.tracking import database as embedded
+from optscout.tracking.children import Child
+from optscout.tracking.location import URI_VARIABLE, database, sqlite_uri
+
+KEY, ROLE, INVOCATION = "optscout.key", "optscout.role", "optscout.invocation"
+PARENT = "mlflow.parentRunId"
+
+
+class Experiment:
+    """The experiment named after a study, on the user's server or inside the workspace."""
+
+    def __init__(self, workspace: Workspace, name: str) -> None:
+        uri, artifacts = os.environ.get(URI_VARIABLE), None
+        if not uri and (path := database(workspace)):
+            embedded.prepare(path)
+            uri, artifacts = sqlite_uri(path), f"{embedded.artifact_root(path)}/{digest(name)[:8]}"
+        mlflow.set_tracking_uri(uri or "")
+        self.client = mlflow.MlflowClient()
+        if self.client.get_experiment_by_name(name) is None:
+            with suppress(MlflowException):  # Another coordinator may have been first.
+                # The tag makes MLflow's UI open on the table of runs.
+                kind = {"mlflow.experimentKind": "custom_model_development"}
+                self.client.create_experiment(name, artifacts, kind)
+        self.id: str = mlflow.set_experiment(name).experiment_id
+
+    def runs(self, tags: Mapping[str, str], view: int = ViewType.ACTIVE_ONLY) -> dict[str, Run]:
+        """The runs with these tags, by key. Of duplicates, all coordinators keep the same one."""
+        query = " and ".join(f"tags.`{name}` = '{value}'" for name, value in tags.items())
+        found, token = defaultdict(dict), None  # type: ignore[var-annotated]
+        while True:
+            page = self.client.search_runs([self.id], query, view, 1000, page_token=token)
+            for run in page:
+                found[run.data.tags[KEY]][run.info.run_id] = run
+            if not (token := page.token):
+                break
+        kept = {}
+        for key, same in found.items():
+            active = sorted(i for i, run in same.items() if run.info.lifecycle_stage == "active")
+            kept[key] = same[active[0] if active else min(same)]
+            for duplicate in active[1:]:
+                self.client.delete_run(duplicate)
+        return kept
+
+    def log_child(self, child: Child, parent: Run, existing: Run | None) -> Run:
+        """Create a child, or complete one whose logging was cut short."""
+        end = round(child.finished * 1000)
+        run = existing or self.client.create_run(
+            self.id,
+            start_time=end - round(child.metrics["cpu_seconds"] * 1000),
+            tags={
+                KEY: child.key,
+                ROLE: "child",
+                INVOCATION: parent.data.tags[KEY],
+                PARENT: parent.info.run_id,
+            },
+            run_name=child.name,
+        )
+        run_id = run.info.run_id
+        if run.data.tags[PARENT] != parent.info.run_id:
+            self.client.set_tag(run_id, PARENT, parent.info.run_id)
+        if run.info.status == "FINISHED":
+            return run
+        metrics = [Metric(name, value, end, 0) for name, value in child.metrics.items()]
+        metrics += [Metric("distance_to_optimum", gap, end, step) for step, gap in child.curve]
+        params = [Param(name, str(value)) for name, value in child.params.items()]
+        self.client.log_batch(run_id, metrics, params)
+        if child.members:
+            self.log_table(run_id, "units.csv", pd.DataFrame(child.members))
+        self.client.set_terminated(run_id, end_time=end)
+        return run
+
+    def log_table(self, run_id: str, name: str, table: pd.DataFrame) -> None:
+        with TemporaryDirectory() as folder:
+            write_csv(table, Path(folder, name))
+            self.client.log_artifacts(run_id, folder)

@@ -1,0 +1,91 @@
+"""An invocation as an MLflow parent run: the study, its verdict, its report and its selector."""
+
+import json
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+from mlflow.entities import Metric, Param, Run
+
+from optscout.report.publish import REPORT, published
+from optscout.study.history import Invocation, Outcome
+from optscout.study.workspace import Workspace
+from optscout.tracking.experiment import KEY, ROLE, Experiment
+from optscout.tracking.registry import log_selector
+
+_STATUS = {"complete": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}
+
+
+def open_parent(experiment: Experiment, invocation: Invocation, existing: Run | None = None) -> Run:
+    """The invocation's run, with all that is known at its start."""
+    client, study = experiment.client, invocation.study
+    run = existing or client.create_run(
+        experiment.id,
+        start_time=round(invocation.started * 1000),
+        tags={KEY: invocation.id, ROLE: "parent"},
+        run_name=f"{invocation.name} {datetime.fromtimestamp(invocation.started, UTC):%F %T}",
+    )
+    params = {name: study[name] for name in ("seed", "target", "repetitions")}
+    params |= {"kind": "study", "measure": study["costs"]["measure"]}
+    params |= {f"version.{library}": number for library, number in invocation.versions.items()}
+    client.log_batch(run.info.run_id, params=[Param(k, str(v)) for k, v in params.items()])
+    client.log_text(run.info.run_id, invocation.text, "study.toml")
+    client.log_text(run.info.run_id, json.dumps(invocation.versions, indent=1), "versions.json")
+    return run
+
+
+def close_parent(
+    experiment: Experiment,
+    workspace: Workspace,
+    invocation: Invocation,
+    outcome: Outcome | None,
+    run: Run,
+) -> str:
+    """Log how the invocation ended, and return the run's status."""
+    client, run_id = experiment.client, run.info.run_id
+    if outcome is None:  # If it is still running, its own mirror corrects this.
+        client.set_terminated(run_id, "KILLED")
+        return "KILLED"
+    end, summary = round(outcome.ended * 1000), outcome.summary
+    metrics = summary.metrics | {f"units.{name}": count for name, count in outcome.counts.items()}
+    client.log_batch(run_id, [Metric(_key(name), value, end, 0) for name, value in metrics.items()])
+    if summary.verdict:
+        client.set_tag(run_id, "mlflow.note.content", "\n\n".join(map(_literal, summary.verdict)))
+    if outcome.counts["failed"]:
+        _log_failures(experiment, workspace, invocation, run_id)
+    if summary.verdict and published(workspace, invocation) == summary:
+        _log_report(experiment, workspace, run_id)
+    if summary.selector:
+        log_selector(experiment, workspace, invocation, summary.selector, run)
+    client.set_terminated(run_id, _STATUS[outcome.state], end)
+    return _STATUS[outcome.state]
+
+
+def _log_report(experiment: Experiment, workspace: Workspace, run_id: str) -> None:
+    with TemporaryDirectory() as folder:
+        for name in workspace.store.names(REPORT, recursive=True):
+            path = Path(folder, name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(workspace.store.read(name) or b"")
+        experiment.client.log_artifacts(run_id, str(Path(folder, REPORT)))
+
+
+def _log_failures(
+    experiment: Experiment, workspace: Workspace, invocation: Invocation, run_id: str
+) -> None:
+    shards = workspace.shards(workspace.shard_names("failures"))
+    rows = [row for _, shard in shards for row in shard.to_pylist()]
+    ours = pd.DataFrame([row for row in rows if row["invocation"] == invocation.id])
+    experiment.log_table(run_id, "failures.csv", ours)
+
+
+def _key(name: str) -> str:
+    """MLflow takes few characters in a key, and reads it as a path."""
+    return re.sub(r"[^\w .-]", "_", name)
+
+
+def _literal(text: str) -> str:
+    """MLflow renders a run's description as Markdown, which must not act on users' names."""
+    return re.sub(r"[<>&*_`\[\]\\#|~]", lambda found: f"&#{ord(found[0])};", text)

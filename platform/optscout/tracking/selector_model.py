@@ -1,0 +1,22 @@
+"""The selector as an MLflow model. MLflow stores this file and runs it, so nothing is pickled."""
+
+from pathlib import Path
+from typing import Any
+
+from mlflow.models import set_model
+from mlflow.pyfunc.model import PythonModel, PythonModelContext
+
+from optscout.selection.storage import from_bytes
+
+
+class Selector(PythonModel):
+    """Maps a table of normalised features, found by column name, to an optimizer per row."""
+
+    def load_context(self, context: PythonModelContext) -> None:
+        self._saved = from_bytes(Path(context.artifacts["selector"]).read_bytes())
+
+    def predict(self, context: Any, model_input: Any, params: Any = None) -> Any:
+        return self._saved.predict(model_input)
+
+
+set_model(Selector())

@@ -1,0 +1,86 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from optscout.errors import InputError
+from optscout.formats.aslib import read_scenario
+from optscout.selection.evaluate import evaluate
+from optscout.selection.scenario import Scenario
+
+N = 40
+
+
+@pytest.fixture
+def scenario():
+    """One feature tells whether "a" takes 0 s or times out. "b" takes 100 s or 90 s."""
+    odd = np.arange(N) % 2
+    features = np.column_stack([odd, np.full(N, 7), np.full(N, np.nan)])
+    return Scenario(
+        name="toy",
+        instances=tuple(map(str, range(N))),
+        algorithms=("a", "b"),
+        feature_names=("telling", "constant", "missing"),
+        features=features,
+        costs=np.array([[0.0, 100.0], [1000.0, 90.0]])[odd],
+        maximize=False,
+        measure="PAR10",
+        cutoff=100.0,
+        feature_costs=np.zeros(N),
+        folds=np.arange(N)[None] // 20,
+    )
+
+
+def costs_of(scenario, **options):
+    return evaluate(scenario, **options).set_index("selector")["mean_cost"]
+
+
+def test_selectors_pay_for_features_and_baselines_do_not(scenario):
+    model = "sklearn.tree:DecisionTreeClassifier"
+    table = evaluate(replace(scenario, feature_costs=np.full(N, 10.0)), models=[model])
+    assert table.to_numpy().tolist() == [
+        ["virtual-best", 45, 1],
+        ["single-best", 95, 0],
+        *([name, 55, 0.8] for name in ("one-sided-svr", "random-forest", "extra-trees", model)),
+    ]
+
+
+def test_features_can_push_a_run_past_the_cutoff(scenario):
+    costs = costs_of(replace(scenario, feature_costs=np.full(N, 11.0)))
+    assert costs["one-sided-svr"] == (11 + 1000) / 2
+
+
+def test_without_a_cutoff_nothing_times_out(scenario):
+    costs = costs_of(replace(scenario, cutoff=None, feature_costs=np.full(N, 11.0)))
+    assert costs["one-sided-svr"] == 45 + 11
+
+
+def test_a_maximised_measure_keeps_its_sign(scenario):
+    accuracy = replace(scenario, costs=-scenario.costs / 1000, maximize=True, cutoff=None)
+    table = evaluate(replace(accuracy, folds=None))
+    np.testing.assert_allclose(table["mean_cost"], [0.55, 0.5, 0.55, 0.55, 0.55])
+    np.testing.assert_allclose(table["gap_closed"], [1, 0, 1, 1, 1])
+
+
+def test_every_repetition_counts_and_nothing_is_learned_from_its_test_fold(scenario):
+    # The second repetition trains on one kind of instance and tests on the other.
+    costs = costs_of(replace(scenario, folds=np.vstack([scenario.folds, np.arange(N) % 2])))
+    assert costs["single-best"] == (95 + 550) / 2
+    assert set(costs.iloc[2:]) == {(45 + 550) / 2}
+
+
+def test_unusable_scenarios_are_refused(scenario):
+    with pytest.raises(InputError, match="2 or more instances"):
+        evaluate(replace(scenario, folds=np.ones((1, N), dtype=int)))
+    with pytest.raises(InputError, match="no features"):
+        evaluate(replace(scenario, feature_names=(), features=np.empty((N, 0))))
+    with pytest.raises(InputError, match="'a' has no finite cost on '1'"):
+        replace(scenario, costs=np.where(scenario.costs > 100, np.inf, scenario.costs))
+
+
+def test_maxsat_matches_aslibs_baselines_and_selectors_close_most_of_the_gap(reference_data):
+    maxsat = read_scenario(reference_data / "aslib" / "MAXSAT12-PMS")
+    costs = costs_of(replace(maxsat, folds=maxsat.folds % 2))  # Two folds keep this quick.
+    assert costs["virtual-best"] == pytest.approx(3127.236, abs=1e-3)
+    assert costs["single-best"] == pytest.approx(4893.141, abs=1e-3)
+    assert costs.iloc[2:].max() < 3743.18  # ASlib's random forest classifier, on ten folds.
