@@ -5,7 +5,7 @@ innocent call along with it.
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,7 +65,7 @@ class Dispatcher:
         self._failed_starts = 0
         self._wanted, self._counted = 1, -float("inf")
 
-    def run(self) -> Iterator[list[Attempt]]:
+    def run(self) -> Generator[list[Attempt]]:
         """Yield attempts as they end, and at least twice a second. Closing frees every worker."""
         try:
             while self._queue or any(call.units for call in self._calls.values()):

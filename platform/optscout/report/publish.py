@@ -56,9 +56,9 @@ def _source(invocation: Invocation) -> str:
 
 def _metrics(results: "Results") -> dict[str, float]:
     """The figures to follow from one invocation to the next."""
-    metrics = {}
+    metrics: dict[str, float] = {}
     for position, each in enumerate(results.validations):
-        settings, summary = each.validation.settings, each.validation.summary
+        settings, summary = each.validation.settings, each.validation.summary.set_index("selector")
         model = summary.loc["model-charged" if "model-charged" in summary.index else "model"]
         figures = {
             "selector_cost": model["geometric_mean"],

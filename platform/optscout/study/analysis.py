@@ -138,7 +138,8 @@ class Analysis:
     def _score(self, each: Trial | None) -> float | None:
         if each is None or each.recipe.settings.protocol != "nested" or not self._is_fitted(each):
             return None
-        return float(each.summarise(self._fitted).summary["geometric_mean"]["model-charged"])
+        summary = each.summarise(self._fitted).summary.set_index("selector")
+        return float(summary["geometric_mean"]["model-charged"])
 
 
 def feature_table(samples: pd.DataFrame) -> pd.DataFrame:

@@ -46,7 +46,8 @@ def _create(database: Path) -> None:
     database.parent.mkdir(exist_ok=True)
     draft = database.with_name(f".{uuid4().hex}.db")
     try:
-        SqlAlchemyStore(sqlite_uri(draft), artifact_root(database)).engine.dispose()
+        store = SqlAlchemyStore(sqlite_uri(draft), artifact_root(database))  # type: ignore[no-untyped-call]
+        store.engine.dispose()
         with suppress(FileExistsError):
             os.link(draft, database)  # Unlike a rename, this never overwrites.
     finally:
