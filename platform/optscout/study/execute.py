@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from optscout.optimizers.catalog import build
+from optscout.policy.catalog import build
 from optscout.problems.objective import Objective
 from optscout.problems.problem import Box, Problem
 from optscout.problems.suites import SUITES

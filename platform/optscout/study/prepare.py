@@ -7,7 +7,7 @@ from pathlib import Path
 
 from optscout.errors import InputError, unknown
 from optscout.features.catalog import GROUPS, MAX_POINTS
-from optscout.optimizers.catalog import build
+from optscout.policy.catalog import build
 from optscout.selection import settings
 from optscout.study import own_code
 from optscout.study.loading import StudyFile
