@@ -14,6 +14,7 @@ from optscout.optimizers.cma_es import CMAES
 from optscout.optimizers.line_search import LSFminbnd, LSStep
 from optscout.optimizers.pycma_adapters import LQCMAES, PycmaIPOP
 from optscout.optimizers.restarts import BipopCMAES
+from optscout.optimizers.saacm import SAACMES
 from optscout.optimizers.scipy_adapters import (
     COBYQA,
     SLSQP,
@@ -29,6 +30,7 @@ BUILT_INS: dict[str, type[BuiltIn]] = {
     "cma-es": CMAES,
     "bipop-cma-es": BipopCMAES,
     "acm-es": ACMES,
+    "saacm-es": SAACMES,
     "slsqp": SLSQP,
     "nelder-mead": NelderMead,
     "cobyqa": COBYQA,
