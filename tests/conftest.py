@@ -1,10 +1,15 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+# A contributor's own cluster and tracking server are no place for tests.
+for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
+    os.environ.pop(name, None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -18,3 +23,18 @@ def reference_data():
     if not folder.is_dir():
         pytest.skip("the reference data is absent; set OPTSCOUT_REFERENCE_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def optscout():
+    """Runs the command line as a user does, and checks its exit status."""
+
+    def run(*arguments, cwd=None, status=0, env=None):
+        command = [Path(sys.executable).with_name("optscout"), *map(str, arguments)]
+        done = subprocess.run(
+            command, cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True
+        )
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+
+from optscout import InputError, OptscoutError
+from optscout.study.execute import execute
+
+STUDY = """\
+budget_per_dimension = 25
+optimizers = ["mine.py:search", "bfgs"]
+
+[problems]
+functions = [1, 2]
+dimensions = [2]
+"""
+RANDOM_SEARCH = """\
+from my_sampler import draw
+
+def search(f, rng):
+    while True:
+        try:
+            f(draw(f, rng))
+        except Exception:
+            pass
+"""
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "mine.py").write_text(RANDOM_SEARCH)
+    (tmp_path / "my_sampler.py").write_text("draw = lambda f, rng: rng.uniform(f.lower, f.upper)\n")
+    return tmp_path
+
+
+def own_units(plan):
+    return [unit for unit in plan.runs() if unit.code]
+
+
+def test_an_optimizer_that_ignores_its_budget_is_stopped_and_seed_0_reproduces(folder, planned):
+    first, again, other = (
+        execute(own_units(planned(STUDY, f"seed={seed}"))[0]) for seed in (0, 0, 1)
+    )
+    assert (first["evaluations"], first["stop_reason"]) == (50, "budget")
+    assert first["trace_values"].tolist() == again["trace_values"].tolist()
+    assert first["trace_values"].tolist() != other["trace_values"].tolist()
+
+
+def test_a_longer_run_extends_a_shorter_one(folder, planned):
+    short, long = (
+        execute(own_units(planned(STUDY, f"budget_per_dimension={budget}"))[0])["trace_values"]
+        for budget in (25, 2500)
+    )
+    assert len(long) > len(short)
+    assert long[: len(short)].tolist() == short.tolist()
+
+
+@pytest.mark.parametrize("edited", ["mine.py", "my_sampler.py"])
+def test_an_edit_reruns_just_that_optimizers_units(folder, planned, edited):
+    before = planned(STUDY)
+    (folder / edited).write_text((folder / edited).read_text() + "EDITED = True\n")
+    lost = {unit.key for unit in before.runs()} - {unit.key for unit in planned(STUDY).runs()}
+    assert lost == {unit.key for unit in own_units(before)}
+
+
+def test_units_carry_their_code(folder, planned):
+    unit = own_units(planned(STUDY))[0]
+    assert set(unit.code.files) == {"mine.py", "my_sampler.py"}
+
+
+def test_evaluating_in_a_subprocess_is_an_error(folder, planned):
+    (folder / "mine.py").write_text(
+        "from multiprocessing import Pool\n"
+        "def search(f, rng):\n"
+        "    with Pool(1) as pool:\n"
+        "        pool.map(f, [f.lower])\n"
+    )
+    with pytest.raises(OptscoutError, match="another process"):
+        execute(own_units(planned(STUDY))[0])
+
+
+def test_an_own_problem_has_its_own_box_and_its_nan_consumes_budget(folder, planned):
+    (folder / "valley.py").write_text(
+        "def cost(x):\n"
+        "    assert 10 <= x[0] <= 20 and 0 <= x[1] <= 1e-3\n"
+        "    return float('nan') if x[0] < 15 else x[0]\n"
+    )
+    own = '[[own_problems]]\nobjective = "valley.py:cost"\nbounds = [[10, 20], [0, 1e-3]]\n'
+    rows = [execute(unit) for unit in planned(STUDY + own).runs() if unit.problem.own]
+    assert [(row["evaluations"], row["optimum"]) for row in rows] == [(50, None)] * 2
+    assert all(np.all(row["trace_values"] >= 15) for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("def search(f, rng)\n", r"mine\.py, line 1"),
+        ("def search(f): ...\n", r"cannot be called as search\(objective, rng\)"),
+        ("def other(f, rng): ...\n", "no attribute 'search'"),
+        ("import not_installed\n", "No module named 'not_installed'"),
+        ("raise SystemExit(3)\n", "SystemExit"),
+    ],
+)
+def test_broken_code_is_refused_before_any_work(folder, planned, source, message):
+    (folder / "mine.py").write_text(source)
+    with pytest.raises(InputError, match=f"optimizers.0: .*{message}"):
+        planned(STUDY)

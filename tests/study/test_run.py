@@ -1,0 +1,164 @@
+"""One small study through every stage, on real Ray, cocoex and MLflow."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import cocoex
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+STUDY = """\
+target = 1e-2
+budget_per_dimension = 300
+optimizers = ["gated.py:search", "bfgs", "bipop-cma-es", "ls-step"]
+
+[problems]
+functions = [1, 2, 7, 8]
+dimensions = [2]
+instances = "1-3"
+
+[features]
+groups = ["ela_distr", "ela_meta", "ela_conv"]
+
+[selector]
+"""
+# Waits for as long as the file named by GATE exists, from its fifth run in a process on.
+GATED = """\
+import itertools, os, time
+
+runs = itertools.count()
+
+def search(f, rng):
+    if next(runs) >= 4:
+        while os.path.exists(os.environ.get("GATE", "")):
+            time.sleep(0.1)
+    time.sleep(0.2)
+    f.batch(rng.uniform(f.lower, f.upper, (f.budget, f.dimension)))
+"""
+UNITS = {"runs": 48, "features": 12, "fits": 5}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    (folder / "small.toml").write_text(STUDY)
+    (folder / "gated.py").write_text(GATED)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def first(optscout, folder):
+    return json.loads(optscout("run", "small.toml", "--workers", 2, "--json", cwd=folder).stdout)
+
+
+@pytest.fixture
+def workspace(folder, first):
+    return folder / "workspaces" / "small"
+
+
+def stored(workspace, kind):
+    table = pd.read_parquet(workspace / kind).set_index("key").sort_index()
+    return table.drop(columns=["invocation", "finished", "cpu_seconds"])
+
+
+def test_every_unit_runs_once_and_the_verdict_answers_the_question(first, workspace):
+    total = sum(UNITS.values())
+    assert [first[name] for name in ("planned", "stored", "executed", "failed")] == [total] * 3 + [
+        0
+    ]
+    assert {kind: len(stored(workspace, kind)) for kind in UNITS} == UNITS
+    assert "single best solver" in first["verdict"][0]
+    assert "bipop-cma-es" in (workspace / "report" / "report.html").read_text()
+
+
+def test_a_second_invocation_executes_nothing(optscout, folder, first):
+    second = json.loads(optscout("run", "small.toml", "--json", cwd=folder).stdout)
+    assert second == first | {"executed": 0}
+
+
+def test_status(optscout, workspace):
+    found = json.loads(optscout("status", workspace, "--json").stdout)
+    assert (found["stored"], found["failed"], found["complete"]) == (sum(UNITS.values()), 0, True)
+
+
+def test_stored_values_are_cocos_own(workspace):
+    for run in stored(workspace, "runs").itertuples():
+        problem = cocoex.BareProblem("bbob", int(run.function), run.dimension, run.instance)
+        assert problem(np.array(run.best_x)) == run.trace_values[-1]
+
+
+def test_ert_follows_its_definition(optscout, workspace):
+    runs = stored(workspace, "runs")
+    hits = [
+        run.trace_evaluations[run.trace_values - run.optimum <= 0.1] for run in runs.itertuples()
+    ]
+    runs["solved"] = [len(hit) > 0 for hit in hits]
+    runs["spent"] = [[*hit, all_][0] for hit, all_ in zip(hits, runs["evaluations"], strict=True)]
+    totals = runs.groupby(["algorithm", "function"])[["solved", "spent"]].sum()
+    rows = json.loads(optscout("ert", workspace, "--target", 0.1, "--json").stdout)
+    assert len(rows) == 16
+    for row in rows:
+        solved, spent = totals.loc[row["algorithm"], str(row["function"])]
+        assert row["successes"] == solved
+        assert row["ert"] == (pytest.approx(spent / solved) if solved else None)
+
+
+def test_mlflow_holds_each_unit_and_can_filter_and_sort(workspace):
+    from mlflow import MlflowClient
+
+    client = MlflowClient(f"sqlite:///{workspace}/mlflow/mlflow.db")
+    experiments = [client.get_experiment_by_name("small").experiment_id]
+    children = client.search_runs(experiments, "params.kind != 'study'")
+    keys = [key for kind in UNITS for key in stored(workspace, kind).index]
+    assert sorted(run.data.tags["optscout.key"] for run in children) == sorted(keys)
+
+    query = "params.optimizer = 'bfgs' and params.function = '8' and params.dimension = '2'"
+    found = client.search_runs(experiments, query, order_by=["metrics.evaluations"])
+    expected = stored(workspace, "runs").query("algorithm == 'bfgs' and function == '8'")
+    assert [run.data.metrics["evaluations"] for run in found] == sorted(expected["evaluations"])
+
+
+def test_ctrl_c_then_a_resume_on_one_worker_stores_what_two_workers_did(
+    optscout, folder, workspace
+):
+    gate, other = folder / "gate", folder / "interrupted"
+    gate.touch()
+    arguments = ["run", "small.toml", "--workspace", str(other), "--workers", "1"]
+    process = subprocess.Popen(
+        [Path(sys.executable).with_name("optscout"), *arguments],
+        cwd=folder,
+        env=os.environ | {"GATE": str(gate)},
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    try:
+        while process.poll() is None and not list(other.glob("runs/*.parquet")):
+            time.sleep(0.1)
+        started = psutil.Process(process.pid).children(recursive=True)
+        os.killpg(process.pid, signal.SIGINT)  # As a terminal does.
+        assert process.wait(120) == 130
+    finally:
+        gate.unlink()
+        process.kill()
+    _, alive = psutil.wait_procs(started, timeout=20)
+    assert len(started) > 3
+    assert [each.cmdline() for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
+
+    kept = len(stored(other, "runs"))
+    assert 0 < kept < UNITS["runs"]
+    resumed = json.loads(optscout(*arguments, "--json", cwd=folder).stdout)
+    assert resumed["executed"] == sum(UNITS.values()) - kept
+    for kind in UNITS:
+        ours, theirs = (stored(each, kind).map(repr_in_full) for each in (other, workspace))
+        pd.testing.assert_frame_equal(ours, theirs)
+
+
+def repr_in_full(cell):
+    return repr(cell.tolist() if isinstance(cell, np.ndarray) else cell)
