@@ -133,8 +133,10 @@ class SuiteProblems(Section):
             return values
         suite, key = info.data["suite"], str(info.field_name)
         allowed = getattr(SUITES[suite], key)
+        numbers = SUITES[suite].numbers if key == "functions" else None
+        allowed = numbers or allowed
         for value in values or ():
-            if value in allowed:
+            if (value.isdecimal() and int(value) in numbers) if numbers else value in allowed:
                 continue
             if str(allowed[0]).isdigit():
                 raise ValueError(
