@@ -57,20 +57,6 @@ class RankSVM:
         return np.exp(exponents, out=exponents) @ self._coefficients
 
 
-def hard_margin(Q: Floats) -> Floats:
-    """α without upper bounds, exactly: with Q = LLᵀ, the dual is non-negative least squares."""
-    from scipy.linalg import solve_triangular
-    from scipy.optimize import nnls
-
-    n = len(Q)
-    try:
-        L = np.linalg.cholesky(Q + 1e-12 * np.eye(n))
-        b = solve_triangular(L, np.ones(n), lower=True)
-        return np.asarray(nnls(L.T, b, maxiter=30 * n)[0])
-    except (np.linalg.LinAlgError, RuntimeError, ValueError):
-        return np.zeros(n)
-
-
 def coordinate_ascent(Q: Floats, cost: Floats, alpha: Floats, sweeps: int) -> Floats:
     """α after maximising over each coordinate in turn, `sweeps` times, from `alpha`.
 

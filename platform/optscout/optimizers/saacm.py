@@ -45,7 +45,8 @@ class SAACMES(Restarting):
         rng: np.random.Generator,
         start: Start | None,
     ) -> Search:
-        from optscout.optimizers.rank_svm import RankSVM, hard_margin
+        from optscout.optimizers.rank_svm import RankSVM
+        from optscout.optimizers.rank_svm_exact import hard_margin
 
         size = min(20 + int(2 * cma.dimension**1.7), 500)
         points, values = (known[-size:] for known in space.archive(start))
