@@ -33,5 +33,5 @@ def test_mistakes_are_named(name, options, message):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "cma", None)
-    with pytest.raises(InputError, match=r"optscout\[pycma\]"):
+    with pytest.raises(InputError, match="pip install cma"):
         build("lq-cma-es", {})

@@ -1,4 +1,4 @@
-"""pycma's CMA-ES and lq-CMA-ES, restarted with a doubled population. They need the pycma extra."""
+"""pycma's CMA-ES and lq-CMA-ES, restarted with a doubled population. They need the cma package."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -21,7 +21,7 @@ _MOST_DOUBLINGS = 9
 class _Pycma(Adapter):
     def __post_init__(self) -> None:
         if find_spec("cma") is None:
-            raise InputError("this optimizer needs pycma: pip install 'optscout[pycma]'")
+            raise InputError("this optimizer needs pycma: pip install cma")
 
     def _run(self, function: Standardised, rng: np.random.Generator, restart: int) -> None:
         import cma
