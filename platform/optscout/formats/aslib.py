@@ -1,4 +1,4 @@
-"""Selection scenarios from an ASlib folder (Bischl et al., 2016), or from two tables."""
+"""A selection scenario from an ASlib folder (Bischl et al., 2016)."""
 
 import warnings
 from collections.abc import Sequence
@@ -11,11 +11,8 @@ from optscout.arrays import Floats, Ints
 from optscout.errors import DataWarning, InputError
 from optscout.formats.arff_files import read_arff
 from optscout.formats.aslib_description import Description, read_description
-from optscout.formats.table_pair import read_tables
 from optscout.formats.text import some
 from optscout.selection.scenario import TIMEOUT_PENALTY, Scenario
-
-__all__ = ["read_scenario", "read_tables"]
 
 
 def read_scenario(folder: Path) -> Scenario:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import IO, cast
 
 from optscout.errors import InputError
 
@@ -124,6 +125,11 @@ class Bundle:
                 wanted = member.isfile() and self._wants(member.name, member.size)
                 if wanted and (file := archive.extractfile(member)):
                     self._add(member.name, partial(bytes, file.read()))
+            # tarfile takes a damaged header for the end, and stops short of the checksum.
+            while rest := cast(IO[bytes], archive.fileobj).read(2**20):
+                self._count(len(rest))
+                if rest.strip(b"\0"):
+                    raise tarfile.ReadError("data follows the last readable file")
 
 
 @contextmanager
@@ -134,10 +140,10 @@ def open_bundle(path: Path) -> Iterator[Bundle]:
         with _reading(path):
             if path.is_dir():
                 bundle._list_folder()
+            elif tarfile.is_tarfile(path):  # First, as a tar that ends in a zip passes for one.
+                bundle._load_tar()
             elif zipfile.is_zipfile(path):
                 bundle._list_zip(stack.enter_context(zipfile.ZipFile(path)))
-            elif tarfile.is_tarfile(path):
-                bundle._load_tar()
             else:
                 raise InputError(f"{path} is not a zip or tar archive, or was cut short")
         yield bundle

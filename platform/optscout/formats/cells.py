@@ -36,6 +36,6 @@ def protect(text: str) -> str:
 
 
 def to_name(cell: str) -> str:
-    """Undo `protect`, and compose accents so that names that look equal are equal."""
+    """Undo `protect`, and spell accents and spaces so that names that look equal are equal."""
     guarded = cell.startswith("'") and _FORMULA.match(cell)
-    return unicodedata.normalize("NFC", cell[1:] if guarded else cell)
+    return unicodedata.normalize("NFC", cell[1:] if guarded else cell).replace("\xa0", " ")

@@ -44,7 +44,7 @@ def read_coco(bundle: Bundle, notes: Notes) -> list[Series]:
                 algorithm=entry.fields.get("algid", "").strip(),
                 folder=folder,
                 suite=_suite(entry),
-                function=str(entry.function),
+                function=entry.function,
                 dimension=entry.dimension,
                 optimum=0.0,
                 runs=[run for owner, run in matched if owner is entry],
@@ -56,7 +56,8 @@ def read_coco(bundle: Bundle, notes: Notes) -> list[Series]:
 def _suite(entry: Entry) -> str:
     # Old logs name no suite, and some name bbob for the noisy functions too.
     suite = entry.fields.get("suite") or "bbob"
-    return "bbob-noisy" if suite == "bbob" and 101 <= entry.function <= 130 else suite
+    is_noisy = entry.function.isdecimal() and 101 <= int(entry.function) <= 130
+    return "bbob-noisy" if suite == "bbob" and is_noisy else suite
 
 
 def _blocks(text: str, name: str, notes: Notes) -> list[Block]:

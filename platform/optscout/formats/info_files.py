@@ -28,7 +28,7 @@ class Entry:
     """One header with its list of runs. Keys of `fields` are in lower case."""
 
     fields: dict[str, str]
-    function: int
+    function: str
     dimension: int
     data_path: str
     items: tuple[Item, ...]
@@ -48,10 +48,11 @@ def read_entries(text: str, name: str, notes: Notes) -> list[Entry]:
         }
         function, dimension = fields.get("funcid", ""), fields.get("dim", "")
         listed = _listed_runs(lines)
-        if not listed or not function.isdecimal() or not dimension.isdecimal():
+        if not listed or not function or not dimension.isdecimal():
             notes.add("incomplete index entries are left out", name)
             continue
-        entries += [Entry(fields, int(function), int(dimension), *runs) for runs in listed]
+        function = str(int(function)) if function.isdecimal() else function
+        entries += [Entry(fields, function, int(dimension), *runs) for runs in listed]
     return entries
 
 

@@ -21,7 +21,7 @@ _BBOB = (
     "RastriginRotated Weierstrass Schaffers10 Schaffers1000 GriewankRosenbrock Schwefel "
     "Gallagher101 Gallagher21 Katsuura LunacekBiRastrigin"
 )
-_BBOB_FUNCTIONS = set(enumerate(_BBOB.lower().split(), 1))
+_BBOB_FUNCTIONS = {(str(number), name) for number, name in enumerate(_BBOB.lower().split(), 1)}
 _DATA_FILE = re.compile(r"(?:(.*)/)?data_f(\d+)_([^/]*)/IOHprofiler_f\d+_DIM(\d+)\.dat")
 _ALGORITHM_LINE = re.compile(r'"algorithm":\s*\{"name":\s*"(.*?)",\s*"info":\s*".*?"\},\s*\n', re.S)
 # Ten decimals print anything below this as zero.
@@ -33,9 +33,9 @@ def read_ioh(bundle: Bundle, notes: Notes) -> list[Series]:
 
     Maximised values are negated.
     """
-    series = []
-    indexed = set()
-    algorithms = {}
+    series: list[Series] = []
+    indexed: set[str] = set()
+    algorithms: dict[str, str] = {}
     for name in bundle.names(".json"):
         if not posixpath.basename(name).startswith("IOHprofiler_"):
             continue
@@ -61,7 +61,7 @@ def from_old_log(series: Series, fields: Mapping[str, str], data_file: str) -> S
     """Relabel runs that IOHprofiler before version 0.3.3 logged in COCO's layout."""
     match = _DATA_FILE.fullmatch(data_file)
     function_name = fields.get("funcname") or (match[3] if match else "")
-    suite, function, optimum = _problem(fields.get("suite"), int(series.function), function_name)
+    suite, function, optimum = _problem(fields.get("suite"), series.function, function_name)
     # The first versions could only maximise, and do not say so.
     maximize = fields.get("maximization", "F" if optimum == 0 else "T").upper().startswith("T")
     runs = [Run(i, n, _minimised(block, maximize)) for i, n, block in series.runs]
@@ -84,7 +84,7 @@ def _parse_index(text: str) -> Any:
 
 def _indexed_series(bundle: Bundle, name: str, index: Any, notes: Notes) -> dict[str, Series]:
     suite, function, optimum = _problem(
-        index.get("suite"), int(index["function_id"]), str(index.get("function_name", ""))
+        index.get("suite"), str(int(index["function_id"])), str(index.get("function_name", ""))
     )
     maximize = bool(index.get("maximization", False))
     found = {}
@@ -109,9 +109,8 @@ def _runs(listed: Any, blocks: list[Block], maximize: bool, name: str, notes: No
     for place, block in enumerate(blocks):
         run = listed[place] if place < len(listed) else {}
         instance = int(run.get("instance", 0))
-        was_cut = block is blocks[-1] and block.evaluations[-1] < run.get("best", {}).get(
-            "evals", 0
-        )
+        best_at = run.get("best", {}).get("evals", 0)
+        was_cut = block is blocks[-1] and block.evaluations[-1] < best_at
         if was_cut or not run:
             notes.add(INTERRUPTED, name)
             runs.append(Run(instance, 0, _minimised(block, maximize)))
@@ -123,7 +122,7 @@ def _runs(listed: Any, blocks: list[Block], maximize: bool, name: str, notes: No
 def _unindexed_series(text: str, path: re.Match[str], algorithm: str, notes: Notes) -> list[Series]:
     name = path[0]
     blocks = _blocks(text, name, notes)
-    suite, function, optimum = _problem(None, int(path[2]), path[3])
+    suite, function, optimum = _problem(None, path[2], path[3])
     # All rows but a run's last are improvements, unless every evaluation was logged.
     steps = {float(s) for block in blocks for s in np.sign(np.diff(block.values[:-1]))} & {-1, 1}
     if optimum != 0 and len(steps) != 1:
@@ -137,17 +136,17 @@ def _unindexed_series(text: str, path: re.Match[str], algorithm: str, notes: Not
     return [Series(algorithm, path[1] or "", suite, function, int(path[4]), optimum, runs)]
 
 
-def _problem(suite: object, number: int, name: str) -> tuple[str, str, float]:
+def _problem(suite: object, number: str, name: str) -> tuple[str, str, float]:
     """The suite, the function's label, and the optimum of the logged values."""
     stated = str(suite or "").lower()
     if name == "ManyAffine":
-        return "ma-bbob", str(number), 0.0
+        return "ma-bbob", number, 0.0
     if stated in ("", "unknown_suite", "unknown", "none", "no suite"):
         if (number, name.lower()) in _BBOB_FUNCTIONS:
-            return "bbob", str(number), 0.0
+            return "bbob", number, 0.0
         # Numbers repeat across IOHprofiler's families of problems, so the name is the label.
-        return "ioh", name or str(number), math.nan
-    return stated, str(number), 0.0 if stated in ("bbob", "sbox") else math.nan
+        return "ioh", name or number, math.nan
+    return stated, number, 0.0 if stated in ("bbob", "sbox") else math.nan
 
 
 def _value_column(text: str) -> int | None:

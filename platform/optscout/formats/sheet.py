@@ -1,6 +1,8 @@
 """A table's columns as names or numbers, with errors that point at the cell."""
 
 import re
+import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -10,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from optscout.arrays import Bools, Floats
-from optscout.errors import InputError
+from optscout.errors import DataWarning, InputError
 from optscout.formats.cells import is_number, to_name, to_number
 from optscout.formats.layout import are_labels, read_layout
 
@@ -55,11 +57,21 @@ class Sheet:
         return None
 
     def texts(self, column: int) -> list[str]:
-        """Return a column of names, none of them blank."""
+        """Return a column of names, none of them blank, and warn of one spelled two ways."""
         names = [to_name(cell) for cell in self.columns[column]]
         if "" in names:
             raise self.fault(names.index(""), column, "a name is needed")
+        first_spelling: dict[str, str] = {}
+        for name in dict.fromkeys(names):
+            key = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+            if (twin := first_spelling.setdefault(key, name)) != name:
+                self.warn(f"{twin!r} and {name!r} are read as two different names")
+                break
         return names
+
+    def has_numbers(self, column: int) -> bool:
+        """Tell whether any cell of a column is a number."""
+        return any(map(is_number, self.columns[column]))
 
     def numbers(self, column: int) -> Floats:
         """Return a column of numbers, with NaN for gaps."""
@@ -94,6 +106,10 @@ class Sheet:
         return InputError(
             f"{self.path}, line {self.lines[row]}: column {self.names[column]!r} {found}; {cause}"
         )
+
+    def warn(self, remark: str) -> None:
+        """Tell the user how something odd in this table was read."""
+        warnings.warn(f"{self.path}: {remark}", DataWarning, stacklevel=4)
 
     def _refuse_ambiguous_marks(self, column: int) -> None:
         """Accept 1,234 or 1.234 only where other numbers show what the mark means."""

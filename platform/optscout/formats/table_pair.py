@@ -7,9 +7,10 @@ import pandas as pd
 
 from optscout.arrays import Floats
 from optscout.errors import InputError
-from optscout.formats.cells import is_number, to_name
+from optscout.formats.cells import is_missing, is_number, to_name
 from optscout.formats.sheet import Sheet, read_sheet
 from optscout.formats.text import some
+from optscout.performance.runs import natural_key
 from optscout.selection.scenario import Scenario
 
 _KEY_NAMES = ("instance", "instance_id", "instance id", "problem", "name", "id")
@@ -20,6 +21,7 @@ def read_tables(features_path: Path, costs_path: Path) -> Scenario:
 
     The features table has one row per instance. So has the costs table, with one column per
     algorithm, unless its columns are the instance, `algorithm` and a cost. Lower costs are better.
+    Rows and columns are sorted by name, so that their order in the files cannot change the folds.
     """
     features = _by_instance(read_sheet(Path(features_path)), are_costs=False)
     costs = _by_instance(read_sheet(Path(costs_path)), are_costs=True)
@@ -30,13 +32,14 @@ def read_tables(features_path: Path, costs_path: Path) -> Scenario:
     ]
     if mismatches:
         raise InputError(f"the two tables list different instances: {'; '.join(mismatches)}")
+    features, costs = _sorted(features), _sorted(costs)
     return Scenario(
         name=Path(costs_path).stem,
         instances=tuple(features.index),
         algorithms=tuple(costs.columns),
         feature_names=tuple(features.columns),
         features=features.where(np.isfinite(features)).to_numpy(dtype=float),
-        costs=costs.loc[features.index].to_numpy(dtype=float),
+        costs=costs.to_numpy(dtype=float),
         maximize=False,
         measure="cost",
         cutoff=None,
@@ -45,14 +48,32 @@ def read_tables(features_path: Path, costs_path: Path) -> Scenario:
     )
 
 
+def _sorted(table: pd.DataFrame) -> pd.DataFrame:
+    # The plain sort breaks the ties between names such as "01" and "1".
+    rows, columns = (sorted(sorted(names), key=natural_key) for names in table.axes)
+    return table.reindex(index=rows, columns=columns)
+
+
 def _by_instance(sheet: Sheet, are_costs: bool) -> pd.DataFrame:
     key, instances = _instances(sheet)
     columns = [place for place in range(len(sheet.names)) if place != key]
-    if not columns:
-        raise InputError(f"{sheet.path} has no columns besides the instance")
     if are_costs and (algorithm := sheet.find("algorithm")) is not None:
+        if algorithm == key:
+            raise InputError(f"{sheet.path} needs a column named 'instance'")
         return _from_long(sheet, instances, algorithm, [c for c in columns if c != algorithm])
     sheet.require_distinct(instances, "instance")
+    remarks = [
+        c
+        for c in columns
+        if not sheet.has_numbers(c) and not all(map(is_missing, sheet.columns[c]))
+    ]
+    columns = [place for place in columns if place not in remarks]
+    if not columns:
+        raise InputError(f"{sheet.path} has no columns of numbers besides the instance")
+    if remarks:
+        sheet.warn(
+            f"columns without numbers are left out: {some([sheet.names[c] for c in remarks])}"
+        )
     read = _costs if are_costs else Sheet.numbers
     return pd.DataFrame({sheet.names[c]: read(sheet, c) for c in columns}, index=instances)
 
@@ -60,7 +81,7 @@ def _by_instance(sheet: Sheet, are_costs: bool) -> pd.DataFrame:
 def _instances(sheet: Sheet) -> tuple[int | None, list[str]]:
     """The place of the instance column, or None for an index column, and the names in it."""
     key = sheet.find(*_KEY_NAMES)
-    if key is None and sheet.has_header and not any(map(is_number, sheet.columns[0])):
+    if key is None and sheet.has_header and not sheet.has_numbers(0):
         labelled = sheet.labels is not None and not all(map(is_number, sheet.labels))
         key = None if labelled else 0
     if key is not None:
@@ -83,7 +104,7 @@ def _from_long(sheet: Sheet, instances: list[str], algorithm: int, rest: list[in
         raise InputError(
             f"{sheet.path} has no cost for {costs.columns[place]!r} on {costs.index[row]!r}"
         )
-    return costs[list(dict.fromkeys(algorithms))]
+    return costs
 
 
 def _costs(sheet: Sheet, column: int) -> Floats:

@@ -1,41 +1,31 @@
-"""Samples, ERT tables and other tables, as people save them."""
+"""Samples and ERT tables as people save them, and CSV that is safe to open."""
 
 import csv
 import io
 import re
-import unicodedata
-import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from optscout.arrays import Floats
-from optscout.errors import DataWarning, InputError
-from optscout.formats.cells import is_missing, protect, to_name, to_number
+from optscout.errors import InputError
+from optscout.formats.cells import is_missing, protect, to_number
 from optscout.formats.sheet import Sheet, read_sheet
-from optscout.formats.text import write_text
+from optscout.formats.text import some, write_text
 
 _ERT_KEY = ["algorithm", "suite", "function", "dimension", "target"]
 _ERT_REQUIRED = ("algorithm", "function", "dimension", "target", "ert")
 _COUNTER_NAMES = {"#", "id", "idx", "index", "level_0", "no", "no.", "nr", "row", "rowid", "sample"}
 _VALUE_NAMES = {"z", "f", "fx", "f(x)", "f(x,y)", "value", "fitness", "objective", "cost", "loss"}
-
-
-def read_table(path: Path) -> pd.DataFrame:
-    """Read any table, without its index column.
-
-    A column whose cells are all numbers or gaps is numeric. Any other is text.
-    """
-    sheet = read_sheet(Path(path))
-    return pd.DataFrame({name: _typed(sheet, place) for place, name in enumerate(sheet.names)})
+_COORDINATE = re.compile(r"x[_.]?\d+")
 
 
 def read_sample(path: Path) -> tuple[Floats, Floats]:
     """Read evaluated points: x columns, then y.
 
-    A column named y holds the values, and columns after it are ignored. Without one, the last
-    column does.
+    A column named y holds the values, and unless it is the first, columns after it are ignored.
+    Without one, the last column holds them.
 
     Returns
     -------
@@ -56,7 +46,7 @@ def read_ert_table(path: Path) -> pd.DataFrame:
     """Read a table of expected running times as an ERT frame.
 
     It needs the columns algorithm, function, dimension, target and ert, and may have suite
-    ("bbob" if not), successes and runs. Other columns are ignored.
+    ("bbob" if not), successes, runs and spent. Other columns are ignored.
     """
     sheet = read_sheet(Path(path))
     at = {name: place for name in _ERT_REQUIRED if (place := sheet.find(name)) is not None}
@@ -82,14 +72,13 @@ def read_ert_table(path: Path) -> pd.DataFrame:
             "dimension": dimension.astype(np.int64),
             "target": target,
             "ert": ert,
-            "successes": pd.array(successes, dtype="Int64"),
-            "runs": pd.array(runs, dtype="Int64"),
-            "spent": np.nan,
+            "successes": pd.Series(successes).astype("Int64"),
+            "runs": pd.Series(runs).astype("Int64"),
+            "spent": _counts(sheet, "spent"),
         }
     )
     keys = zip(*(frame[name].tolist() for name in _ERT_KEY), strict=True)
     sheet.require_distinct(keys, "algorithm, problem and target")
-    _warn_of_near_twins(sheet.path, frame["algorithm"].unique().tolist())
     return frame
 
 
@@ -112,29 +101,20 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
     write_text(Path(path), text.getvalue())
 
 
-def _typed(sheet: Sheet, column: int) -> object:
-    cells = sheet.columns[column]
-    if any(to_number(cell) is None for cell in cells):
-        return [to_name(cell) if cell else None for cell in cells]
-    if all(re.fullmatch(r"[+-]?\d{1,18}", cell) for cell in cells):
-        return np.array([int(cell) for cell in cells])
-    return sheet.numbers(column)
-
-
 def _sample_columns(sheet: Sheet) -> tuple[list[int], int]:
     names = [name.lower() for name in sheet.names]
-    y = sheet.find("y")
-    if y is None:
-        y = len(names) - 1
+    y = _value_column(sheet, names)
     x = list(range(y)) or list(range(1, len(names)))
-    ignored = names[y + 1 :] if y else []
-    if ignored and names[y - 1] == "x" and ignored[0] in _VALUE_NAMES:
+    ignored = [names[c] for c in range(y + 1, len(names)) if y and sheet.has_numbers(c)]
+    if ignored and names[y - 1] == "x":
         raise InputError(
             f"{sheet.path}: y could be a coordinate or the value, since {ignored[0]!r} follows it; "
             "name the coordinates x1, x2 and the value y"
         )
-    if late := [name for name in ignored if re.fullmatch(r"x[_.]?\d+", name)]:
+    if late := list(filter(_COORDINATE.fullmatch, ignored)):
         raise InputError(f"{sheet.path}: column {late[0]!r} follows y; put the x columns first")
+    if ignored:
+        sheet.warn(f"the columns after y are left out: {some(ignored)}")
     if len(x) > 1 and _counts_rows(sheet, x[0]):
         if not sheet.has_header:
             raise InputError(
@@ -150,6 +130,23 @@ def _sample_columns(sheet: Sheet) -> tuple[list[int], int]:
             "commas, semicolons, tabs or spaces"
         )
     return x, y
+
+
+def _value_column(sheet: Sheet, names: list[str]) -> int:
+    if (y := sheet.find("y")) is not None:
+        return y
+    *before, last = names
+    if _COORDINATE.fullmatch(last):
+        rivals = [n for n in before if not _COORDINATE.fullmatch(n) and n not in _COUNTER_NAMES]
+        if before and not rivals:
+            sheet.warn(f"no column is named y, so {sheet.names[-1]!r} is read as the value")
+    else:
+        rivals = [name for name in before if name in _VALUE_NAMES and last not in _VALUE_NAMES]
+    if rivals:
+        raise InputError(
+            f"{sheet.path}: the value could be {rivals[-1]!r} or {last!r}; name its column y"
+        )
+    return len(before)
 
 
 def _counts_rows(sheet: Sheet, column: int) -> bool:
@@ -180,12 +177,3 @@ def _function(suite: str, name: str) -> str:
     digits = name.lstrip("fF") if suite.startswith("bbob") else name
     number = None if is_missing(digits) else to_number(digits)
     return str(int(number)) if number is not None and number.is_integer() else name
-
-
-def _warn_of_near_twins(path: Path, algorithms: list[str]) -> None:
-    seen: dict[str, str] = {}
-    for name in algorithms:
-        twin = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
-        if twin != name:
-            message = f"{path}: {twin!r} and {name!r} are read as two algorithms"
-            warnings.warn(message, DataWarning, stacklevel=3)

@@ -1,12 +1,15 @@
 """ERTs from any mix of workspaces, archives and tables."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from optscout.errors import InputError
+from optscout.errors import DataWarning, InputError
 from optscout.formats.sources import read_source
+from optscout.formats.text import some
 from optscout.performance.ert import ert_table
 from optscout.study import history
 from optscout.study.imports import at_target
@@ -20,7 +23,11 @@ DEFAULT_TARGET: float = Study.model_fields["target"].default
 def ert_of(
     sources: Sequence[str], targets: Sequence[float] | None, *, allow_incomplete: bool
 ) -> pd.DataFrame:
-    """Each source's ERTs in turn. Runs from different sources are never pooled."""
+    """Each source's ERTs in turn. Runs from different sources are never pooled.
+
+    Without `targets`, a workspace gives its study's, and any other source the default. A table
+    that lacks the default gives all that it has.
+    """
     tables = []
     for source in sources:
         wanted = targets or [DEFAULT_TARGET]
@@ -36,10 +43,25 @@ def ert_of(
             runs, imported, _ = load_runs(workspace, plan, allow_incomplete=allow_incomplete)
             frames = [runs, *imported]
         else:
-            frames = [read_source(Path(source))]
+            frame = read_source(Path(source))
+            frames = [frame]
+            if "ert" not in frame:
+                _warn_of_unknown_optima(source, frame)
+            elif not targets and not np.isclose(frame["target"], DEFAULT_TARGET, atol=0).any():
+                wanted = frame["target"].unique().tolist()
         for frame in frames:
             if "ert" in frame:
                 tables.append(pd.concat(at_target(frame, t) for t in set(wanted)).sort_index())
             else:
                 tables.append(ert_table(frame, wanted))
     return pd.concat(tables, ignore_index=True)
+
+
+def _warn_of_unknown_optima(source: str, runs: pd.DataFrame) -> None:
+    if suites := runs.loc[runs["optimum"].isna(), "suite"].unique().tolist():
+        warnings.warn(
+            f"{source}: the logs of {some(suites)} give no optimum, so targets count from the "
+            "best value that this source has on each instance",
+            DataWarning,
+            stacklevel=3,
+        )
