@@ -150,21 +150,21 @@ def cost_matrix(costs: pd.DataFrame, *, imputation: Literal["paper", "spent"]) -
         "result for",
     )
 
-    solvable = np.isfinite(cost).any(axis=1)
-    solved = cost[solvable] < np.inf
-    finite = cost[solvable].where(solved)
+    solvable = (cost < np.inf).any(axis=1)
+    solved = cost.loc[solvable] < np.inf
+    finite = cost.loc[solvable].where(solved)
     reference = finite.min(axis=1)
     winners = list(finite.columns[finite.eq(reference, axis=0).any()])
     failure = _PENALTY * (finite[winners] if imputation == "paper" else finite).max(axis=1)
     if imputation == "spent" and "spent" in costs:
-        failure = np.fmax(failure, wide("spent")[solvable].mask(solved).max(axis=1))
+        failure = np.fmax(failure, wide("spent").loc[solvable].mask(solved).max(axis=1))
     imputed = np.where(solved, finite, np.asarray(failure)[:, None])
     return CostMatrix(
         relative=pd.DataFrame(imputed, finite.index, finite.columns).div(reference, axis=0),
         solved=solved,
         reference=reference,
         winners=winners,
-        left_out=list(problems[~solvable]),
+        left_out=list(problems[~solvable.to_numpy()]),
         method=_REFERENCE + _IMPUTATIONS[imputation],
     )
 

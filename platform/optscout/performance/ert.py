@@ -71,7 +71,9 @@ def ert_intervals(runs: pd.DataFrame, target: float, seed: int) -> pd.DataFrame:
 def per_success(total: Floats, successes: ArrayLike) -> Floats:
     """`total` over `successes`, and infinity where there were none."""
     count = np.asarray(successes)
-    return np.divide(total, count, out=np.full(total.shape, np.inf), where=count > 0)
+    ratio = np.full(total.shape, np.inf)
+    np.divide(total, count, out=ratio, where=count > 0)
+    return ratio
 
 
 def _outcomes(runs: pd.DataFrame, targets: Floats) -> tuple[Floats, Floats]:

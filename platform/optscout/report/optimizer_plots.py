@@ -60,6 +60,7 @@ def ecdf_plots(view: View) -> Iterator[Plot]:
         yield Plot(
             f"ecdf-{part.slug}",
             f"Runtime ECDFs: {part.title}",
+            "How much each optimizer has achieved within a budget; higher is better. "
             f"Over {count(len(targets), 'target')} from {plain(targets[0])} down to "
             f"{plain(targets[-1])}, the finest that runs pursued. Every function weighs the same; "
             "titles count them. Restarts are not simulated. A curve turns dotted after the "
@@ -106,7 +107,7 @@ def scaling_plots(view: View) -> Iterator[Plot]:
         part = next(part for part in view.parts if part.suite == suite)
         yield Plot(
             f"scaling-{part.slug.replace(f'-{part.dimension}d', '')}",
-            f"ERT against dimension: {part.title.rpartition(',')[0]}",
+            f"ERT against dimension: {part.suite_title}",
             f"Target {plain(view.results.target)}. A level line means linear scaling. Hollow "
             "markers at the top stand for an infinite ERT."
             + (" Bars are 95% bootstrap intervals." if rows["low"].notna().any() else ""),
@@ -116,7 +117,7 @@ def scaling_plots(view: View) -> Iterator[Plot]:
 
 def relative_cost_plots(view: View) -> Iterator[Plot]:
     """For each part, the paper's Figure 1, or a performance profile if it has too many problems."""
-    if view.costs is None or len(view.algorithms) < 2:
+    if view.costs is None:
         return
     names = view.featured
     if view.is_crowded:
@@ -141,7 +142,10 @@ def relative_cost_plots(view: View) -> Iterator[Plot]:
         else:
             _draw_per_function(ax, view, part, relative, solved, names)
             entries = [(name, {**line, "linestyle": ""}) for name, line in _entries(view, names)]
-            caption = "Lower is better, and 1 is the best optimizer on that function."
+            caption = (
+                "As in Figure 1 of Bischl et al. (2012). Lower is better, and 1 is the best "
+                "optimizer on that function."
+            )
             if view.is_crowded:
                 entries.append((_OTHERS, {"color": FAINT, "marker": ".", "linestyle": ""}))
                 caption += " It is named above the plot."
@@ -150,7 +154,8 @@ def relative_cost_plots(view: View) -> Iterator[Plot]:
                 entries.append(("unsolved", hollow))
                 caption += " Hollow markers are failures, drawn at their imputed cost."
         add_legend(figure, entries)
-        title = f"{view.cost_name} per function: {part.title}"
+        what = "over all problems" if len(relative) > _MOST_COLUMNS else "per function"
+        title = f"{view.cost_name} {what}: {part.title}"
         yield Plot(
             f"relative-{part.slug}", title.replace("relative", "Relative", 1), caption, figure
         )
@@ -173,7 +178,7 @@ def _entries(view: View, names: list[str]) -> list[tuple[str, dict[str, Any]]]:
 def _draw_ecdfs(ax: Axes, view: View, runs: pd.DataFrame, hits: Floats, budgets: Floats) -> None:
     longest = (runs["evaluations"] / runs["dimension"]).groupby(runs["algorithm"]).max()
     for name, curve in runtime_ecdfs(runs, hits, budgets).items():
-        end = min(int(np.searchsorted(budgets, longest[name])), len(budgets) - 1)
+        end = min(int(np.searchsorted(budgets, longest[str(name)])), len(budgets) - 1)
         x, y = budgets[: end + 1], curve.to_numpy()[: end + 1]
         if name not in view.featured:
             ax.plot(x, y, color=FAINT, linewidth=0.6, zorder=1)
@@ -215,7 +220,9 @@ def _draw_per_function(
         )
         top = max(top, others.max().max())
         winners = ax.secondary_xaxis("top")
-        winners.set_xticks(x, map(short, relative.idxmin(axis=1)), rotation=90, fontsize=6.5)
+        winners.set_xticks(
+            x, [short(str(n)) for n in relative.idxmin(axis=1)], rotation=90, fontsize=6.5
+        )
         winners.tick_params(length=0)
         winners.spines["top"].set_visible(False)
     for place, name in enumerate(names):

@@ -12,7 +12,7 @@ from optscout.performance.rank_tests import LEVEL, holm, pairwise_tests, winner_
 from optscout.performance.runs import CELL, PROBLEM, in_reading_order
 from optscout.report.table import Cell, Table
 from optscout.report.view import View
-from optscout.report.words import ABSENT, count, listing, number, percent, plain
+from optscout.report.words import ABSENT, COST, count, listing, number, percent, plain
 
 STATISTICS = {
     "median": "Median",
@@ -20,6 +20,7 @@ STATISTICS = {
     "mean": "Mean",
     "maximum": "Maximum",
 }
+_MOST_NAMED = 60
 
 
 def ert_tables(view: View) -> Iterator[Table]:
@@ -34,12 +35,14 @@ def ert_tables(view: View) -> Iterator[Table]:
     if len(view.algorithms) > 1:
         caption += "The lowest in a row is bold. "
     # A winner among the optimizers with runs need not be the winner of the row.
-    if len(view.algorithms) > 1 and set(results.runs["algorithm"]) == set(view.algorithms):
+    can_test = len(view.algorithms) > 1 and np.isfinite(ert["ert"]).any()
+    if can_test and set(results.runs["algorithm"]) == set(view.algorithms):
         tests = winner_tests(results.runs, results.target)
         ert = ert.drop(columns="p_holm").merge(tests[[*CELL, "p_holm"]], how="left")
+        none = "" if (tests["p_holm"] < LEVEL).any() else "; none does here"
         caption += (
             f"A star marks one whose runs beat every rival's in rank-sum tests (p < {LEVEL}, "
-            "Holm-corrected over the study's problems). "
+            f"Holm-corrected over the study's problems){none}. "
         )
     if view.is_crowded:
         caption += f"The CSV file has all {len(view.algorithms)} optimizers."
@@ -69,20 +72,23 @@ def ert_tables(view: View) -> Iterator[Table]:
 
 def summary_table(view: View) -> Iterator[Table]:
     """Each optimizer over all problems, as in the paper's Tables 2 and 3."""
-    if view.costs is None or len(view.algorithms) < 2:
+    if view.costs is None:
         return
     columns = {"median_solved": "Median, solved", **STATISTICS}
+    imputed = ", with failures imputed except in the first median"
     if view.costs.solved.all(axis=None):
-        del columns["median_solved"]
+        columns, imputed = STATISTICS, ""
     summary, relative = view.summary, view.costs.relative
+    is_chosen = len(view.results.portfolio) < len(view.algorithms)
     rows = []
     for name, row in summary.to_dict("index").items():
         wins = relative.index[relative[name] == 1]
         # Function names say enough only where there is one suite in one dimension.
-        where = [view.parts[0].label(f, d) for _, f, d in wins] if len(view.parts) == 1 else []
+        named = len(view.parts) == 1 and len(relative) <= _MOST_NAMED
+        where = [view.parts[0].label(f, d) for _, f, d in wins] if named else []
         rows.append(
             [
-                Cell(str(name), strong=name in view.results.portfolio),
+                Cell(str(name), strong=is_chosen and name in view.results.portfolio),
                 Cell(f"{row['solved']:,}"),
                 Cell(f"{row['best_on']:,}", listing(where, most=5)),
                 *(Cell(number(row[column])) for column in columns),
@@ -92,62 +98,78 @@ def summary_table(view: View) -> Iterator[Table]:
         "optimizers",
         f"Each optimizer's {view.cost_name}",
         f"Solved counts the problems, out of {len(view.problems):,}, on which a run reached the "
-        f"target. The statistics cover {count(len(relative), 'problem')}, failures imputed"
-        f"{' except in the first median' if 'median_solved' in columns else ''}. "
-        "The portfolio's members are bold.",
+        f"target. The statistics cover {count(len(relative), 'problem')}{imputed}. Lower is better."
+        + (" The portfolio's members are bold." if is_chosen else ""),
         ["Optimizer", "Solved", "Best on", *columns.values()],
         rows,
         summary.reset_index(),
     )
 
 
-def rank_test_table(view: View) -> Iterator[Table]:
+def cost_tables(view: View) -> Iterator[Table]:
+    """For each part, the costs themselves, unless they are the ERTs."""
+    costs = view.costs
+    if costs is None or view.results.measure == "ert":
+        return
+    absolute = costs.relative.mul(costs.reference, axis=0).where(costs.solved, np.inf)
+    for part in view.parts:
+        own = absolute[part.holds(absolute)]
+        if own.empty:
+            continue
+        rows = [
+            [Cell(part.label(f, d)), *(Cell(number(x, 3), strong=x == lowest) for x in row)]
+            for (_, f, d), row, lowest in zip(
+                own.index, own[view.featured].to_numpy(), own.min(axis=1), strict=True
+            )
+        ]
+        yield Table(
+            f"costs-{part.slug}",
+            f"{COST[view.results.measure]}: {part.title}",
+            "The costs before they are made relative. The lowest in a row is bold.",
+            ["Function", *view.featured],
+            rows,
+            own.melt(value_name="cost", ignore_index=False).reset_index(),
+        )
+
+
+def rank_test_tables(view: View) -> Iterator[Table]:
     """Signed-rank tests between all pairs, part by part so that no function counts twice."""
-    if view.costs is None or len(view.algorithms) < 2:
+    if view.costs is None:
         return
     relative = view.costs.relative[view.summary.index]
-    tests = [
-        pairwise_tests(relative[part.holds(relative)]).assign(problems=part.title)
-        for part in view.parts
-        if part.holds(relative).sum() > 1
-    ]
-    if not tests:
+    parts = [part for part in view.parts if part.holds(relative).sum() > 1]
+    if not parts:
         return
-    data = pd.concat(tests, ignore_index=True)
-    data["p_holm"] = holm(data["p"].to_numpy())
-    shown = data[data["first"].isin(view.featured) & data["second"].isin(view.featured)]
-    skip = 0 if len(view.parts) > 1 else 1
-    rows = [
-        [
-            Cell(row["problems"]),
-            Cell(row["first"], strong=row["p_holm"] < LEVEL),
-            Cell(row["second"]),
-            Cell(f"{row['wins']} / {row['ties']} / {row['losses']}"),
-            Cell(number(row["ratio"], 3)),
-            Cell(number(row["p"], 2)),
-            Cell(number(row["p_holm"], 2), strong=row["p_holm"] < LEVEL),
-        ][skip:]
-        for row in shown.to_dict("records")
-    ]
-    header = ["Problems", "Ahead", "Behind", "Wins / ties / losses", "Cost ratio", "p", "Holm p"]
-    yield Table(
-        "rank-tests",
-        "Rank tests across functions",
-        f"Two-sided Wilcoxon signed-rank tests on log {view.cost_name}, failures imputed, with "
-        f"Holm's correction for {count(len(data), 'test')}. Bold results are significant at "
-        f"{LEVEL}. The ratio is the geometric mean of the second's cost over the first's."
-        + (" The CSV file has every pair." if view.is_crowded else ""),
-        header[skip:],
-        rows,
-        data,
-        labels=3 - skip,
-    )
+    tests = [pairwise_tests(relative[part.holds(relative)]) for part in parts]
+    corrected = holm(np.concatenate([each["p"] for each in tests]))
+    names = [name for name in view.summary.index if name in view.featured]
+    for part, each, p_holm in zip(parts, tests, np.split(corrected, len(parts)), strict=True):
+        data = each.assign(p_holm=p_holm)
+        cells = {}
+        for row in data.to_dict("records"):
+            first, second, p = row["first"], row["second"], row["p_holm"]
+            detail = f"p = {number(p, 2)}" if p >= 0.001 else "p < 0.001"
+            cells[first, second] = Cell(f"{row['wins']:,} : {row['losses']:,}", detail, p < LEVEL)
+            cells[second, first] = Cell(f"{row['losses']:,} : {row['wins']:,}", detail)
+        yield Table(
+            f"rank-tests-{part.slug}",
+            f"Head to head: {part.title}",
+            f"The problems, out of {part.holds(relative).sum():,}, on which the row's optimizer "
+            "is cheaper than the column's, and those on which it is dearer. Bold where it is "
+            f"significantly better (p < {LEVEL}), by a two-sided Wilcoxon signed-rank test on log "
+            f"{view.cost_name} with failures imputed. p is Holm-corrected for the study's "
+            f"{count(len(corrected), 'test')}."
+            + (" The CSV file has every pair." if view.is_crowded else ""),
+            ["Optimizer", *names],
+            [[Cell(a), *(cells.get((a, b), Cell(ABSENT)) for b in names)] for a in names],
+            data,
+        )
 
 
 def portfolio_table(view: View) -> Iterator[Table]:
     """The portfolio's oracle beside its best member and the rival oracle."""
     members, rivals = list(view.results.portfolio), list(view.results.rival_oracle)
-    if view.costs is None or not members or len(view.algorithms) < 2:
+    if view.costs is None:
         return
     relative = view.costs.relative
     best_member = next(name for name in view.summary.index if name in members)
@@ -172,7 +194,7 @@ def portfolio_table(view: View) -> Iterator[Table]:
 def contribution_table(view: View) -> Iterator[Table]:
     """What each member adds to the portfolio, and what each other optimizer would add."""
     members = list(view.results.portfolio)
-    if view.costs is None or not members or len(view.algorithms) < 2:
+    if view.costs is None:
         return
     relative = view.costs.relative
     frames = [contributions(relative[members]).assign(member=True)] if len(members) > 1 else []

@@ -2,59 +2,35 @@
 
 from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from optscout.report import optimizer_plots, optimizer_tables, selector_plots, selector_tables
+from optscout.report.blocks import Block, Folded
 from optscout.report.plot import WIDTH, Plot, house_style
+from optscout.report.sections import SECTIONS
 from optscout.report.table import Table
 from optscout.report.verdict import verdict
 from optscout.report.view import View
 from optscout.report.words import count, listing, plain
 from optscout.study.results import Results
 
-# Each makes as many tables or figures as the study has data for, which may be none.
-_MAKERS: dict[str, Callable[[View], Iterable[Table | Plot]]] = {
-    "validations": selector_tables.validation_tables,
-    "overview": selector_tables.overview_table,
-    "gap": selector_plots.gap_plot,
-    "rival": selector_tables.rival_table,
-    "neighbours": selector_plots.neighbour_plots,
-    "maps": selector_plots.feature_maps,
-    "summary": optimizer_tables.summary_table,
-    "relative": optimizer_plots.relative_cost_plots,
-    "tests": optimizer_tables.rank_test_table,
-    "portfolio": optimizer_tables.portfolio_table,
-    "contributions": optimizer_tables.contribution_table,
-    "ecdfs": optimizer_plots.ecdf_plots,
-    "erts": optimizer_tables.ert_tables,
-    "scaling": optimizer_plots.scaling_plots,
-}
-_OUR_FILES = {
-    "figures": ("ecdf-*", "features-*", "relative-*", "scaling-*", "selector-*"),
-    "tables": ("ert-*", "selector-*", "optimizers", "rank-tests", "portfolio", "contributions"),
-}
-_SUFFIXES = {"figures": ("pdf", "png"), "tables": ("csv", "tex")}
-
 
 @dataclass(frozen=True)
 class _Image:
-    """A saved figure as the page embeds it. `width` is a percentage of the text's."""
+    """A saved figure as the page embeds it. `width` is a share of the text's."""
 
     name: str
     title: str
     caption: str
     png: str
-    width: int
+    width: float
 
 
 def write_report(results: Results, folder: Path) -> Path:
-    """Write report.html, figures/*.{pdf,png} and tables/*.{csv,tex} into `folder`.
-
-    The figures and tables of an earlier report there are removed. Other files are left alone.
+    """Write report.html, figures/*.{pdf,png} and tables/*.{csv,tex} into an empty `folder`.
 
     Returns
     -------
@@ -62,11 +38,14 @@ def write_report(results: Results, folder: Path) -> Path:
         The page. It has no script and loads nothing else.
     """
     view = View(results)
-    _clear(folder)
+    for kind in ("figures", "tables"):
+        (folder / kind).mkdir(parents=True, exist_ok=True)
     with house_style():
-        blocks = {
-            key: [_save(item, folder) for item in make(view)] for key, make in _MAKERS.items()
-        }
+        sections = [
+            (section, blocks)
+            for section in SECTIONS
+            if (blocks := [_save(block, folder) for block in section.blocks(view)])
+        ]
     environment = Environment(
         loader=PackageLoader("optscout.report"),
         autoescape=True,
@@ -75,35 +54,29 @@ def write_report(results: Results, folder: Path) -> Path:
         lstrip_blocks=True,
     )
     html = environment.get_template("report.html").render(
-        view=view,
-        results=results,
+        name=results.name,
         scope=_scope(view),
         verdict=verdict(results),
         notes=[*results.notes, *_caveats(view)],
-        **blocks,
+        sections=sections,
     )
     page = folder / "report.html"
     page.write_text(html, encoding="utf-8")
     return page
 
 
-def _clear(folder: Path) -> None:
-    """Make the folders, without last time's files: a changed study may not replace them all."""
-    for kind, stems in _OUR_FILES.items():
-        (folder / kind).mkdir(parents=True, exist_ok=True)
-        for pattern in (f"{stem}.{suffix}" for stem in stems for suffix in _SUFFIXES[kind]):
-            for stale in (folder / kind).glob(pattern):
-                stale.unlink()
-
-
-def _save(item: Table | Plot, folder: Path) -> Table | _Image:
-    if isinstance(item, Table):
-        item.save(folder / "tables")
-        return item
-    item.save(folder / "figures")
-    png = b64encode((folder / "figures" / f"{item.name}.png").read_bytes()).decode()
-    width = round(100 * item.figure.get_figwidth() / WIDTH)
-    return _Image(item.name, item.title, item.caption, png, width)
+def _save(block: Block, folder: Path) -> tuple[Block | _Image, bool]:
+    """Write a block's files. Return what the page shows of it, and whether that is folded."""
+    if isinstance(block, Folded):
+        return _save(block.exhibit, folder)[0], True
+    if isinstance(block, Table):
+        block.save(folder / "tables")
+    if not isinstance(block, Plot):
+        return block, False
+    block.save(folder / "figures")
+    png = b64encode((folder / "figures" / f"{block.name}.png").read_bytes()).decode()
+    width = round(block.figure.get_figwidth() / WIDTH, 2)
+    return _Image(block.name, block.title, block.caption, png, width), False
 
 
 def _scope(view: View) -> list[str]:
@@ -148,4 +121,7 @@ def _caveats(view: View) -> Iterator[str]:
             for suite, function, dimension in view.costs.left_out
             if suite == part.suite and part.dimension in (None, dimension)
         ]
-        yield f"Solved by no optimizer, and so without a {view.cost_name}: {listing(names, 24)}."
+        yield (
+            f"No optimizer solved {len(names):,} of the {len(view.problems):,} problems, so every "
+            f"{view.cost_name} figure leaves out {listing(names)}."
+        )

@@ -116,7 +116,8 @@ def log_axis(axis: Axis, low: float, high: float, most_ticks: int = 8) -> None:
     first, last = np.log10([low, max(high, 10 * low)])
     margin = 0.04 * (last - first)
     limits = 10 ** (first - margin), 10 ** (last + margin)
-    axis.axes.set(**{f"{axis.axis_name}scale": "log", f"{axis.axis_name}lim": limits})
+    name = "x" if axis is axis.axes.xaxis else "y"
+    axis.axes.set(**{f"{name}scale": "log", f"{name}lim": limits})
     decades = np.arange(np.ceil(first - margin), np.floor(last + margin) + 1)
     ticks = 10 ** decades[:: -(-len(decades) // most_ticks)]
     if last - first < 2:

@@ -1,12 +1,14 @@
 """The selector against a perfect choice among a few named optimizers."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
 from optscout.performance.ert import CONFIDENCE, RESAMPLES
 from optscout.performance.runs import PROBLEM
 from optscout.report.view import View
-from optscout.report.words import charges_features, validation_name
+from optscout.report.words import charges_features, listing, number, validation_name
 
 
 def against_rival(view: View) -> pd.DataFrame:
@@ -28,7 +30,7 @@ def against_rival(view: View) -> pd.DataFrame:
 
     rows = []
     for validated in view.validations:
-        observed = validated.validation.observations
+        settings, observed = validated.validation.settings, validated.validation.observations
         qualified = samples["suite"] + "/" + samples["function"]
         labels = (
             qualified if observed["function"].isin(qualified).all() else "f" + samples["function"]
@@ -38,10 +40,13 @@ def against_rival(view: View) -> pd.DataFrame:
             log_costs = np.log(observed[selector].to_numpy())
             excess = pd.Series(log_costs - theirs[observed["function"]].to_numpy())
             by_function = excess.groupby(observed["function"].to_numpy()).agg(["sum", "size"])
-            low, high = _interval(by_function, validated.validation.settings.seed)
+            low, high = _interval(by_function, settings.seed)
             rows.append(
                 {
                     "validation": validation_name(validated),
+                    "holdout": settings.holdout,
+                    "protocol": settings.protocol,
+                    "features": validated.feature_set,
                     "selector": selector,
                     "median": observed[selector].median(),
                     "geometric_mean": np.exp(log_costs.mean()),
@@ -53,6 +58,27 @@ def against_rival(view: View) -> pd.DataFrame:
                 }
             )
     return pd.DataFrame(rows)
+
+
+def remark(view: View) -> Iterator[str]:
+    """Check what Bischl et al. (2012, section 6) say of this rival, if the study repeats theirs."""
+    if {name.lower() for name in view.results.rival_oracle} != {"newuoa", "bipop-cma-es"}:
+        return
+    table = against_rival(view)
+    theirs = table[(table["holdout"] == "instance") & (table["protocol"] == "paper")]
+    if theirs.empty:
+        return
+    findings = [
+        f"{'holds' if row['median'] < row['rival_median'] else 'does not hold'} with "
+        f"{row['features']} features (median {number(row['median'])} against "
+        f"{number(row['rival_median'])})"
+        for row in theirs.to_dict("records")
+    ]
+    yield (
+        "Bischl et al. (2012) remark that their selector could beat this oracle. On their terms "
+        "(new instances of known functions, their protocol, features free) that "
+        f"{listing(findings)}."
+    )
 
 
 def _interval(by_function: pd.DataFrame, seed: int) -> tuple[float, float]:

@@ -176,8 +176,7 @@ def _rank_scaled(features: pd.DataFrame) -> Floats:
 def _gaps(validated: Validated) -> pd.DataFrame:
     names = ["model-charged", "model", "shuffled-features"][not charges_features(validated) :]
     summary = validated.validation.summary.set_index("selector")
-    rows = summary.reindex(names)[["gap_closed", "gap_low", "gap_high"]]
-    return rows[np.isfinite(rows["gap_closed"])]
+    return summary.reindex(names)[["gap_closed", "gap_low", "gap_high"]].dropna(subset="gap_closed")
 
 
 def _two_lines(validated: Validated) -> str:

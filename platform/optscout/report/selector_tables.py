@@ -46,7 +46,8 @@ def validation_tables(view: View) -> Iterator[Table]:
         details = {
             "single-best": f"most often {validation.single_best}",
             "model": ", ".join(
-                f"{_SYMBOLS.get(name, name)} = {value}" for name, value in validation.chosen.items()
+                f"{_SYMBOLS.get(name, name)} = {value}".replace("= -", "= −")
+                for name, value in validation.chosen.items()
             ),
         }
         rows = [
@@ -62,7 +63,8 @@ def validation_tables(view: View) -> Iterator[Table]:
             validation_name(validated),
             f"The {view.cost_name} on {count(len(observed), 'held-out sample')} of "
             f"{count(observed['function'].nunique(), 'function')}. "
-            f"{_CAVEATS[settings.protocol]}{_CAVEATS[settings.holdout]}",
+            "Below each gap is its 95% bootstrap interval over functions. Shuffled features show "
+            f"what chance gives. {_CAVEATS[settings.protocol]}{_CAVEATS[settings.holdout]}",
             ["Choice", *STATISTICS.values(), "Gap closed"],
             rows,
             validation.summary,
@@ -104,7 +106,7 @@ def overview_table(view: View) -> Iterator[Table]:
         + (_ONLY_FOR_THE_PAPER if (data["protocol"] == "paper").any() else ""),
         [
             *("Tested on", "Protocol", "Features", "Median", "Maximum", "Geometric mean"),
-            *("Gap closed", "Charged"),
+            *("Gap closed, free", "Gap closed, charged"),
         ],
         rows,
         data,

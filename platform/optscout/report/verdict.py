@@ -1,8 +1,7 @@
 """A study's outcome in a few plain lines."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -19,7 +18,7 @@ from optscout.report.words import (
     plain,
 )
 from optscout.selection.settings import Settings
-from optscout.study.results import Results, Validated
+from optscout.study.results import Results
 
 # Geometric means closer than this differ by rounding alone.
 _TIE = 1e-9
@@ -41,29 +40,31 @@ def verdict(results: Results) -> list[str]:
         Plain text, in which the user's names appear unescaped.
     """
     view = View(results)
-    if view.costs is None:
-        return [
-            f"No optimizer reached the target {plain(results.target)} on any problem, so there "
-            "are no relative costs and no selector.",
-            "Raise the budgets or loosen the target.",
-        ]
-    lines = [*_selector(view, view.validations[0]), *_rival(view)] if view.validations else []
-    lines += _optimizers(view, view.costs.relative)
-    if view.costs.left_out:
-        lines.append(
-            f"No optimizer solved {len(view.costs.left_out):,} of the {len(view.problems):,} "
-            f"problems; every {view.cost_name} figure leaves those out."
-        )
-    return lines
+    return [line for finding in _FINDINGS for line in finding(view)]
 
 
-def _selector(view: View, headline: Validated) -> Iterator[str]:
+def _no_costs(view: View) -> Iterator[str]:
+    if view.costs is not None:
+        return
+    target = plain(view.results.target)
+    if np.isfinite(view.results.ert["ert"]).any():
+        yield "The optimizers cannot be ranked: no problem that all of them ran has a finite cost."
+        yield f"The report has each one's ERTs for the target {target}."
+    else:
+        yield f"No optimizer reached the target {target} on any problem."
+        yield "There is nothing to rank or select. Raise the budgets or loosen the target."
+
+
+def _selector(view: View) -> Iterator[str]:
+    if not view.validations:
+        return
+    headline = view.validations[0]
     validation, dataset = headline.validation, headline.dataset
     summary = validation.summary.set_index("selector")
     charged = charges_features(headline)
     row = summary.loc["model-charged" if charged else "model"].to_dict()
-    means = summary["geometric_mean"].to_dict()
-    ratio = row["geometric_mean"] / means["single-best"]
+    ratios = (summary["geometric_mean"] / summary["geometric_mean"]["single-best"]).to_dict()
+    ratio = ratios["model-charged" if charged else "model"]
     n = validation.observations["function"].nunique()
     # When two optimizers nearly tie, holding a function out tips the choice to the one that is
     # worse on it. A selector can beat that baseline and still lose to either optimizer alone.
@@ -83,22 +84,25 @@ def _selector(view: View, headline: Validated) -> Iterator[str]:
         answer, outcome = "Yes", f"beats {rival}"
     yield from _answer(validation.settings, answer, outcome)
 
-    yield (
-        f"With features {'charged' if charged else 'not charged'}, it costs {number(ratio, 3)} "
-        f"times as much as the single best solver: geometric-mean {view.cost_name} "
-        f"{number(row['geometric_mean'], 3)} against {number(means['single-best'], 3)}, where a "
-        f"perfect choice has {number(means['oracle'], 3)}."
-    )
+    several = len({each.feature_set for each in view.validations}) > 1
+    features = f"its features ({headline.feature_set})" if several else "its features"
+    costs = f"It costs {number(ratio, 3)} times as much as the single best solver"
+    if charged:
+        yield f"{costs}, or {number(ratios['model'], 3)} times if {features} were free."
+    else:
+        yield f"{costs}, not counting {features}."
     if math.isfinite(row["gap_closed"]):
-        line = f"Over {count(n, 'function')}, the share of that gap closed is {_gap(row)}."
-        free = f" With features free it is {_gap(summary.loc['model'].to_dict())}."
-        yield line + (free if charged else "")
+        yield (
+            f"A perfect choice would cost {number(ratios['oracle'], 3)} times as much. The "
+            f"selector closes {percent(row['gap_closed'])} of that gap (95% interval "
+            f"{percent(row['gap_low'])} to {percent(row['gap_high'])}, {count(n, 'function')})."
+        )
     else:
         yield "A perfect choice does not beat the single best solver, so there is no gap to close."
-    if means["single-best"] > alone.min() * (1 + _TIE):
+    if hindsight > ratio * (1 + _TIE):
         yield (
-            "The single best solver was chosen fold by fold. Against the best optimizer in "
-            f"hindsight ({alone.idxmin()}), the selector costs {number(hindsight, 3)} times as much."
+            f"Against the best optimizer in hindsight ({alone.idxmin()}), the selector costs "
+            f"{number(hindsight, 3)} times as much."
         )
 
 
@@ -117,12 +121,6 @@ def _answer(settings: Settings, answer: str, outcome: str) -> Iterator[str]:
         yield f"{answer}: on {finding}"
 
 
-def _gap(row: dict[Any, float]) -> str:
-    low, high = row["gap_low"], row["gap_high"]
-    zero = ", which includes zero" if low <= 0 <= high else ""
-    return f"{percent(row['gap_closed'])} (95% interval {percent(low)} to {percent(high)}{zero})"
-
-
 def _rival(view: View) -> Iterator[str]:
     rival = against_rival(view)
     if not rival.empty:
@@ -134,37 +132,55 @@ def _rival(view: View) -> Iterator[str]:
         )
 
 
-def _optimizers(view: View, relative: pd.DataFrame) -> Iterator[str]:
-    summary = view.summary
+def _optimizers(view: View) -> Iterator[str]:
+    if view.costs is None:
+        return
+    summary, relative = view.summary, view.costs.relative
     names, means = list(summary.index), summary["geometric_mean"].tolist()
     solves = (
         f"reaches the target {plain(view.results.target)} on {summary['solved'].iloc[0]:,} of "
         f"{count(len(view.problems), 'problem')}"
     )
     if len(names) == 1:
-        yield f"{names[0]} {solves}. There is no other optimizer to compare it with."
+        yield f"{names[0]} {solves}."
+        yield "There is no other optimizer to compare it with."
         return
     tied = [name for name, mean in zip(names, means, strict=True) if mean < means[0] * (1 + _TIE)]
     if len(tied) > 1:
-        yield (
-            f"{listing(tied)} tie for the lowest geometric-mean {view.cost_name}, "
-            f"{number(means[0], 3)}."
-        )
+        yield f"{listing(tied)} tie as the cheapest of {len(names)} optimizers."
     else:
-        yield (
-            f"Of {len(names)} optimizers, {names[0]} has the lowest geometric-mean "
-            f"{view.cost_name} ({number(means[0], 3)}; next is {names[1]} with "
-            f"{number(means[1], 3)}) and {solves}."
-        )
+        yield f"{names[0]} is the cheapest of {len(names)} optimizers overall, and {solves}."
     if view.validations:
         return
-    lead = relative[names[1]] - relative[names[0]]
-    yield (
-        f"{names[0]} is cheaper than {names[1]} on {count((lead > 0).sum(), 'problem')} and "
-        f"dearer on {(lead < 0).sum():,}."
-    )
+    if len(tied) == 1:
+        lead = relative[names[1]] - relative[names[0]]
+        yield (
+            f"Next is {names[1]}, which costs {number(means[1] / means[0], 3)} times as much: "
+            f"more on {count((lead > 0).sum(), 'problem')}, and less on {(lead < 0).sum():,}."
+        )
     if means[0] > 1 + _TIE:
         yield (
-            f"Picking the best optimizer for each problem would be {number(means[0], 3)} times "
-            "cheaper. No selector was trained."
+            f"A perfect choice for each problem would cost {number(1 / means[0], 3)} times as "
+            f"much as {names[0]}. No selector was trained."
         )
+
+
+def _basis(view: View) -> Iterator[str]:
+    if view.costs is None or len(view.algorithms) < 2:
+        return
+    kept, everything = len(view.costs.relative), len(view.problems)
+    problems = count(kept, "problem")
+    if kept < everything:
+        all_ran = kept + len(view.costs.left_out) == everything
+        problems = f"the {problems} that {'' if all_ran else 'all ran and '}some optimizer solved"
+    yield f"Costs are geometric means of {view.cost_name} over {problems}."
+
+
+# Each says what it has to say of a study, which may be nothing. The first line is the headline.
+_FINDINGS: tuple[Callable[[View], Iterable[str]], ...] = (
+    _no_costs,
+    _selector,
+    _rival,
+    _optimizers,
+    _basis,
+)

@@ -27,8 +27,12 @@ class Part:
 
     @property
     def title(self) -> str:
-        suite = "BBOB" if self.suite == "bbob" else self.suite
-        return f"{suite}, {self.dimension}-D" if self.dimension else f"{suite}, all dimensions"
+        size = f"{self.dimension}-D" if self.dimension else "all dimensions"
+        return f"{self.suite_title}, {size}"
+
+    @property
+    def suite_title(self) -> str:
+        return {"bbob": "BBOB", "own": "own problems"}.get(self.suite, self.suite)
 
     def holds(self, frame: pd.DataFrame) -> Bools:
         """Which rows belong here, in a frame with the problem in its columns or its index."""

@@ -6,6 +6,12 @@ from collections.abc import Iterable
 from optscout.selection.settings import SVR
 from optscout.study.results import Validated
 
+COST = {
+    "ert": "ERT",
+    "sp1": "SP1",
+    "ecdf-area": "Geometric-mean runtime",
+    "fixed-budget": "Error at the budget",
+}
 RELATIVE_COST = {
     "ert": "relERT",
     "sp1": "relative SP1",

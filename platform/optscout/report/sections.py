@@ -1,0 +1,122 @@
+"""The page's sections in order, with the words that join their tables and figures."""
+
+from collections.abc import Iterator
+
+from optscout.report import optimizer_plots, optimizer_tables, selector_plots, selector_tables
+from optscout.report.blocks import Block, Folded, Listing, Section, Terms, first_open
+from optscout.report.rival import remark
+from optscout.report.view import View
+from optscout.report.words import charges_features, plain
+
+_MEASURES = {
+    "ert": "The cost is the expected running time (ERT): the evaluations of all runs, divided by "
+    "the number that reached the target.",
+    "sp1": "The cost is SP1: the mean evaluations of the runs that reached the target, divided by "
+    "the success rate.",
+    "ecdf-area": "The cost is the geometric-mean runtime over runs and targets, a miss counting as "
+    "the budget. Its logarithm is the area above the runtime ECDF.",
+    "fixed-budget": "The cost is the geometric-mean distance to the optimal value at a fixed "
+    "budget, and no less than the target.",
+}
+_UNITS = {
+    "ert": "The evaluations that an optimizer is expected to need",
+    "sp1": "The evaluations that an optimizer is expected to need",
+    "ecdf-area": "An optimizer's typical evaluations to reach a target",
+    "fixed-budget": "An optimizer's distance from the optimal value",
+}
+
+
+def _selection(view: View) -> Iterator[Block]:
+    if not view.validations:
+        return
+    yield (
+        "The selector looks at a sample of a function's values, sums it up in numbers called "
+        "features, and picks an optimizer. It is scored on samples that it was not trained on."
+    )
+    terms = {
+        view.cost_name: f"{_UNITS[view.results.measure]}, over the lowest of any optimizer on "
+        "that problem. 1 is the best possible.",
+        "Single best solver": "The one optimizer that did best in training, used on everything.",
+        "Oracle": "A perfect choice among the selector's optimizers, made with hindsight.",
+        "Gap closed": "0% at the single best solver and 100% at the oracle, in mean log cost. "
+        "Below 0%, selecting does harm.",
+        "Nested tuning": "The selector's settings were chosen without a look at the test samples.",
+        "Charged": "The evaluations spent on features are added to the cost.",
+    }
+    if not any(map(charges_features, view.validations)):
+        del terms["Charged"]
+    if view.validations[0].validation.settings.protocol != "nested":
+        del terms["Nested tuning"]
+    yield Terms(terms)
+    headline, *others = selector_tables.validation_tables(view)
+    yield headline
+    yield from selector_plots.gap_plot(view)
+    yield from selector_tables.overview_table(view)
+    yield from map(Folded, others)
+    yield from selector_tables.rival_table(view)
+    yield from remark(view)
+
+
+def _comparison(view: View) -> Iterator[Block]:
+    if view.costs is None or len(view.algorithms) < 2:
+        return
+    yield f"{_MEASURES[view.results.measure]} {view.costs.method}"
+    yield from optimizer_tables.summary_table(view)
+    yield from first_open(optimizer_plots.relative_cost_plots(view))
+    yield from first_open(optimizer_tables.cost_tables(view))
+    yield from first_open(optimizer_tables.rank_test_tables(view))
+
+
+def _portfolio(view: View) -> Iterator[Block]:
+    size, everyone = len(view.results.portfolio), len(view.algorithms)
+    if view.costs is None or not size or everyone < 2:
+        return
+    oracle = (
+        "A portfolio is a set of optimizers, and its oracle picks the cheapest on each problem."
+    )
+    if size < everyone:
+        yield (
+            f"{oracle} Of all sets of {size} among the {everyone} optimizers, this one's oracle "
+            "has the lowest worst case. It was chosen on the problems that it is measured on."
+        )
+    else:
+        yield f"{oracle} This one holds every optimizer, so its oracle is the reference itself."
+    yield from optimizer_tables.portfolio_table(view)
+    yield from optimizer_tables.contribution_table(view)
+
+
+def _feature_space(view: View) -> Iterator[Block]:
+    yield from first_open(selector_plots.feature_maps(view))
+    yield from first_open(selector_plots.neighbour_plots(view))
+
+
+def _runtimes(view: View) -> Iterator[Block]:
+    yield (
+        f"Time is counted in evaluations. A run succeeds once it is within "
+        f"{plain(view.results.target)} of the optimal value. The expected running time (ERT) is "
+        "what one success costs if failed runs are restarted."
+    )
+    if view.results.runs.empty:
+        yield "Runtime distributions need the records of single runs, and this study has none."
+    yield from first_open(optimizer_plots.ecdf_plots(view))
+    yield from first_open(optimizer_plots.scaling_plots(view))
+    yield from first_open(optimizer_tables.ert_tables(view))
+
+
+def _study(view: View) -> Iterator[Block]:
+    yield (
+        "The method follows Bischl, Mersmann, Trautmann and Preuß, “Algorithm selection based on "
+        "exploratory landscape analysis and cost-sensitive learning”, GECCO 2012."
+    )
+    versions = " · ".join(map("\N{NO-BREAK SPACE}".join, view.results.versions.items()))
+    yield Listing("study-file", "The study file", versions, view.results.study_text)
+
+
+SECTIONS = (
+    Section("Selector", "The selector against its baselines", _selection),
+    Section("Optimizers", "Which optimizer wins where", _comparison),
+    Section("Portfolio", "The portfolio", _portfolio),
+    Section("Feature space", "Feature space", _feature_space),
+    Section("Runtimes", "Runtimes", _runtimes),
+    Section("Study", "The study", _study),
+)
