@@ -1,6 +1,7 @@
 """From stored measurements to the fits that they call for, and on to a study's results."""
 
 import time
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -14,8 +15,9 @@ from optscout.study.history import Invocation
 from optscout.study.measurements import load_measurements
 from optscout.study.recipes import Recipe, recipe, recipes
 from optscout.study.results import Results, Validated
+from optscout.study.status import record_fits
 from optscout.study.trials import Trial, final_unit, trial
-from optscout.study.units import FitUnit
+from optscout.study.units import FitUnit, Unit
 from optscout.study.workspace import Workspace
 
 SAMPLE = ["suite", "function", "dimension", "instance", "sample"]
@@ -37,6 +39,13 @@ class Analysis:
         except InputError as error:
             self._trials = []
             self._notes.append(f"Too little was solved to train a selector: {error}.")
+
+    def stages(self) -> Iterator[tuple[str, Sequence[Unit]]]:
+        """The units that depend on data, in named stages. Store each before asking for the next."""
+        fits = self.fit_units()
+        if self.measured.complete:
+            record_fits(self._workspace, self.plan, [unit.key for unit in fits])
+        yield "Selector fits", fits
 
     def fit_units(self) -> list[FitUnit]:
         """Every fit, each once."""

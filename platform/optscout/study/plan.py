@@ -83,6 +83,11 @@ class Plan:
             for sample in range(1, design.samples + 1):
                 yield FeatureUnit(digest(f"{stem} {sample}"), seed, problem, sample, points, groups)
 
+    @property
+    def scout_evaluations(self) -> int:
+        """The most that a scout's probes and runs can cost."""
+        return 0
+
     def with_repetitions(self, repetitions: int) -> "Plan":
         return replace(self, study=self.study.model_copy(update={"repetitions": repetitions}))
 
