@@ -35,7 +35,7 @@ def analyse(sample: Sample, context: Context) -> Describe:
         curvatures = np.abs(np.linalg.eigvalsh(hessians * relative * relative[:, None]))
         slope_unit = sample.normalized.y_unit / units.y_unit / float(widths.min())
         return {
-            **_summarise("grad_norm", np.linalg.norm(slopes, axis=1), slope_unit),
+            **_summarise("grad_norm", np.hypot.reduce(slopes, axis=1), slope_unit),
             **_summarise("grad_scale", _largest_by_least(slopes)),
             **_summarise("hessian_cond", _largest_by_least(curvatures)),
         }
@@ -97,6 +97,8 @@ def _summarise(quantity: str, values: Floats, unit: float = 1.0) -> dict[str, Va
     m = len(known)
     found = undefined(STATISTICS, "at every point a derivative is zero or the function not finite")
     if m:
+        largest = float(known[-1]) or 1.0
+        known, unit = known / largest, unit * largest  # Squares then cannot overflow.
         # Tukey's hinges are the medians of the two halves, both of which include a middle point.
         lower, upper = np.median(known[: (m + 1) // 2]), np.median(known[m // 2 :])
         located = (known[0], lower, known.mean(), np.median(known), upper, known[-1])

@@ -43,7 +43,10 @@ def batched(fun: Callable[[Floats], float]) -> Callable[[Floats], Floats]:
         raise InputError(f"fun must be callable, not {type(fun).__name__}")
 
     def evaluate(points: Floats) -> Floats:
-        values = _numbers([fun(x) for x in points], "what fun returns")
+        returned: list[object] = [fun(x) for x in points]
+        values = _numbers(returned, "what fun returns")
+        if np.isnan(values).any() and any(value is None for value in returned):
+            raise InputError("fun returned None; return a number, or NaN where it fails")
         if values.size != len(points):
             raise InputError(f"fun must return one number, not an array of {values.shape[1:]}")
         return values.ravel()

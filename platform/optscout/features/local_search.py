@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import pdist
 
 from optscout.arrays import Floats, Ints
 from optscout.features.catalog import SEARCHES_PER_DIMENSION
@@ -60,7 +61,7 @@ def _difference(sample: Sample) -> float:
 
 def _cluster(ends: Floats, cut: ClusterCut) -> Ints:
     """Number the end points' single-linkage clusters from 0."""
-    merges = linkage(ends, "single")
+    merges = linkage(pdist(ends), "single")
     height = SAME_OPTIMUM if cut == "box" else np.quantile(merges[:, 2], 0.1)
     return np.asarray(fcluster(merges, height, "distance") - 1, dtype=np.int64)
 
