@@ -14,9 +14,10 @@ from optscout.optimizers.base import Start
 from optscout.optimizers.cma_es import CMAES
 from optscout.optimizers.cma_space import Space
 from optscout.optimizers.restarts import BipopCMAES
+from optscout.optimizers.saacm import SAACMES
 from optscout.problems.problem import Box
 
-RANK_ONLY = [CMAES(restarts=9), CMAES(restarts=9, active=True), ACMES(training_factor=20)]
+RANK_ONLY = [CMAES(restarts=9), CMAES(restarts=9, active=True), ACMES(training_factor=20), SAACMES()]
 FAMILY = [*RANK_ONLY, BipopCMAES()]
 SOFT = Box.cube(-5, 5, 3)
 HARD = Box(SOFT.lower, SOFT.upper, hard=True)
@@ -119,7 +120,7 @@ def test_steers_away_from_failed_evaluations(optimizer):
         (lambda x: x[:, 0] ** 2, {"ill-conditioning"}),
     ],
 )
-@pytest.mark.parametrize("optimizer", [CMAES(), ACMES(restarts=0)], ids=label)
+@pytest.mark.parametrize("optimizer", [CMAES(), ACMES(restarts=0), SAACMES(restarts=0)], ids=label)
 def test_a_run_with_nothing_to_gain_stops_and_says_why(optimizer, function, reasons):
     points, _, reason = visit(optimizer, function, SOFT, 5000)
     assert reason in reasons

@@ -65,7 +65,7 @@ class ACMES(Restarting):
         lam_prime = max(2, int(self.evaluated_share * lam + 1e-9))
         training_size = int(self.training_factor * math.sqrt(cma.dimension))
         candidates = max(_CANDIDATES, 2 * lam)
-        points, values = _best(*space.archive(start), training_size)
+        points, values = best_distinct(*space.archive(start), training_size)
         failing = False  # The model knows nothing of where evaluations fail, and may lead there.
         while True:
             if failing or len(values) < training_size:
@@ -83,7 +83,7 @@ class ACMES(Restarting):
             if reason := stops.reason(new_values, true_order):
                 return reason
             failing = new_values.max() == np.inf
-            points, values = _best(
+            points, values = best_distinct(
                 np.vstack([points, new_points]), np.append(values, new_values), training_size
             )
 
@@ -110,7 +110,7 @@ def _merge(total: int, evaluated: Ints, true_order: Ints) -> Ints:
     return ranks.argsort(kind="stable")
 
 
-def _best(points: Floats, values: Floats, count: int) -> tuple[Floats, Floats]:
+def best_distinct(points: Floats, values: Floats, count: int) -> tuple[Floats, Floats]:
     """The best points, in order. Ties and failures have no order to teach, so they are left out."""
     levels, first = np.unique(values, return_index=True)
     kept = first[levels < np.inf][:count]
