@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -38,3 +39,17 @@ def optscout():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds a program on the PATH or in .tools/bin. Without it, a test is skipped; in CI, failed."""
+
+    def find(name):
+        tools = Path(__file__).parents[1] / ".tools" / "bin"
+        if found := shutil.which(name, path=f"{tools}{os.pathsep}{os.environ['PATH']}"):
+            return Path(found)
+        stop = pytest.fail if os.environ.get("OPTSCOUT_REQUIRE_SERVICES") == "1" else pytest.skip
+        return stop(f"{name} is neither on the PATH nor in .tools/bin")
+
+    return find
