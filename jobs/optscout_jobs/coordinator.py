@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from optscout.errors import OptscoutError
 from optscout.report.publish import publish, published
@@ -20,6 +20,8 @@ from optscout.tracking.tracker import Tracker
 from optscout_jobs.progress import progress
 from optscout_workers.cluster import connect
 from optscout_workers.queue import UnitQueue
+
+TRACKING_GRACE = 30  # Seconds past a time limit in which MLflow may still catch up.
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +45,7 @@ def run_study(
     workspace: Workspace, plan: Plan, imports: dict[str, bytes], options: Options
 ) -> tuple[Outcome, Status]:
     """Run a plan in a workspace, which is created if need be."""
-    started = time.monotonic()
+    deadline = time.monotonic() + (options.time_limit or float("inf"))
     workspace.create()
     for name, content in imports.items():
         workspace.store.write(name, content)
@@ -54,7 +56,7 @@ def run_study(
     invocation = history.begin(workspace, plan, before.missing())
 
     with Tracker(workspace, invocation) as tracker, ExitStack() as cluster:
-        coordinator = _Coordinator(workspace, plan, invocation, options, started, cluster)
+        coordinator = _Coordinator(workspace, plan, invocation, options, deadline, cluster, tracker)
         summary = Summary()
         try:
             summary = coordinator.complete(before)
@@ -67,22 +69,26 @@ def run_study(
         state: history.State = "stopped" if after.missing() else "complete"
         outcome = Outcome("failed" if coordinator.failed else state, time.time(), counts, summary)
         history.end(workspace, invocation, outcome)
-        tracker.finish()
+        tracker.finish(max(deadline, time.monotonic()) + TRACKING_GRACE)
     return outcome, after
 
 
 def _extended(workspace: Workspace, plan: Plan, more: int) -> Plan:
-    """Go on from the last invocation's repetitions, and add some if all of those are stored."""
+    """Go on from the last invocation's repetitions, and add some if only failed units are left."""
     last = history.find_latest(workspace, plan.study.name)
     repetitions = max(plan.study.repetitions, last.study["repetitions"] if last else 0)
-    plan = plan.with_repetitions(repetitions)
-    found = status(workspace, plan)
-    if found.missing("runs") > len(found.failures):
-        return plan
-    if found.planned["runs"] // repetitions * (repetitions + more) > MAX_UNITS:
-        log.warning("adding no repetitions: the study has reached %s units", f"{MAX_UNITS:,}")
-        return plan
-    return plan.with_repetitions(repetitions + more)
+    found = status(workspace, plan.with_repetitions(repetitions))
+    # Fits wait for their inputs, so behind a failed unit they do not count as work to finish.
+    left = found.missing("runs", "features") if found.failures else found.missing()
+    if left <= len(found.failures):
+        added = found.planned["runs"] // repetitions * more
+        if found.planned["runs"] + found.planned["features"] + added > MAX_UNITS:
+            log.warning("adding no repetitions: a study may have %s units", f"{MAX_UNITS:,}")
+        else:
+            repetitions += more
+    # The report shows this text, from which the study can be run again.
+    text = f"{plan.text}\n# --set repetitions={repetitions}"
+    return replace(plan.with_repetitions(repetitions), text=text)
 
 
 class _Coordinator:
@@ -92,12 +98,13 @@ class _Coordinator:
         plan: Plan,
         invocation: Invocation,
         options: Options,
-        started: float,
+        deadline: float,
         cluster: ExitStack,
+        tracker: Tracker,
     ) -> None:
         self._workspace, self._plan, self._invocation = workspace, plan, invocation
-        self._options, self._cluster = options, cluster
-        self._deadline = started + (options.time_limit or float("inf"))
+        self._options, self._deadline = options, deadline
+        self._cluster, self._tracker = cluster, tracker
         self._connected = self.has_written = False
         self.executed = self.failed = 0
 
@@ -141,11 +148,14 @@ class _Coordinator:
         """Do the `count` units that are not stored. Ray starts only if there are any."""
         if not count:
             return
+        if time.monotonic() > self._deadline:
+            raise _OutOfTime
         options, execution = self._options, self._plan.study.execution
         if not self._connected:
             log.info("Connecting to Ray")
             self._cluster.enter_context(connect(options.address, options.workers))
             self._connected = self.has_written = True
+            self._tracker.start()  # Not before: Ray's start has a deadline, and needs the CPU.
         from optscout_workers.dispatch import Dispatcher
         from optscout_workers.remote import Failed
 
@@ -170,6 +180,8 @@ class _Coordinator:
                         writer.add(unit.kind, outcome)
                         self.executed += 1
                 writer.tick()
-                advance(sum(attempt.final for attempt in attempts))
-                if time.monotonic() > self._deadline:
+                ended = sum(attempt.final for attempt in attempts)
+                advance(ended, dispatcher.busy)
+                count -= ended
+                if count and time.monotonic() > self._deadline:
                     raise _OutOfTime

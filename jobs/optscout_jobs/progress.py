@@ -12,12 +12,12 @@ from rich.console import Console
 
 LINE_INTERVAL = 15  # Seconds.
 
-Advance = Callable[[int], None]
+Advance = Callable[[int, int], None]
 log = logging.getLogger(__name__)
 
 
 def progress(stage: str, total: int) -> AbstractContextManager[Advance]:
-    """A context whose value is to be called, regularly, with the number of units just ended."""
+    """A context whose value is called, regularly, with the units just ended and the busy CPUs."""
     return _bar(stage, total) if sys.stderr.isatty() else _lines(stage, total)
 
 
@@ -35,7 +35,7 @@ def _bar(stage: str, total: int) -> Iterator[Advance]:
         speed_estimate_period=600,
     ) as display:
         task = display.add_task(stage, total=total)
-        yield lambda count: display.advance(task, count) if count else None
+        yield lambda count, _: display.advance(task, count) if count else None
 
 
 @contextmanager
@@ -43,7 +43,7 @@ def _lines(stage: str, total: int) -> Iterator[Advance]:
     start = shown = time.monotonic()
     done = 0
 
-    def advance(count: int) -> None:
+    def advance(count: int, cpus: int) -> None:
         nonlocal done, shown
         done, now = done + count, time.monotonic()
         if count and done == total:
@@ -51,7 +51,8 @@ def _lines(stage: str, total: int) -> Iterator[Advance]:
         elif now > shown + LINE_INTERVAL:
             shown = now
             left = f", about {_clock((now - start) * (total / done - 1))} left" if done else ""
-            log.info("%s: %d/%d%s", stage, done, total, left)
+            use = f"{cpus} CPU{'s' * (cpus > 1)} busy" if cpus else "waiting for a CPU"
+            log.info("%s: %d/%d, %s%s", stage, done, total, use, left)
 
     log.info("%s: 0/%d", stage, total)
     yield advance

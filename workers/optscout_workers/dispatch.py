@@ -5,6 +5,7 @@ innocent call along with it.
 """
 
 import time
+from collections import Counter
 from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +23,7 @@ from optscout_workers.queue import UnitQueue
 from optscout_workers.remote import Failed, Whereabouts
 
 MAX_FAILED_STARTS = 10
+MAX_NODE_LOSSES = 10  # Per unit. Beyond this, the unit may be what brings its nodes down.
 
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _ONE_CORE: dict[str, Any] = {
@@ -49,8 +51,8 @@ class _Call:
 
     units: list[Unit]
     actor: Any = None
-    started: float | None = None
     where: Whereabouts | None = None
+    started: float | None = None
 
 
 class Dispatcher:
@@ -62,40 +64,51 @@ class Dispatcher:
         self._queue, self._actors = queue, actors
         self._workers, self._time_limit = workers, time_limit
         self._calls: dict[Any, _Call] = {}
+        self._inquests: dict[Any, tuple[Unit, str]] = {}  # Crash traces being fetched.
+        self._node_losses: Counter[str] = Counter()
         self._failed_starts = 0
         self._wanted, self._counted = 1, -float("inf")
+
+    @property
+    def busy(self) -> int:
+        """The CPUs that are working on units."""
+        return sum(bool(call.units and call.where) for call in self._calls.values())
 
     def run(self) -> Generator[list[Attempt]]:
         """Yield attempts as they end, and at least twice a second. Closing frees every worker."""
         try:
-            while self._queue or any(call.units for call in self._calls.values()):
-                self._grow()
-                streams = list(self._calls)
-                ray.wait(streams, timeout=0.5)
-                ready, _ = ray.wait(streams, num_returns=len(streams), timeout=0)
-                attempts = [attempt for stream in ready for attempt in self._receive(stream)]
+            while self._queue or self._inquests or any(c.units for c in self._calls.values()):
+                self._resize()
+                pending = [*self._calls, *self._inquests]
+                ray.wait(pending, timeout=0.5)
+                attempts = []
+                for ready in ray.wait(pending, num_returns=len(pending), timeout=0)[0]:
+                    attempts += self._receive(ready) if ready in self._calls else self._judge(ready)
                 yield attempts + self._end_overdue()
         finally:
             for stream in list(self._calls):
                 self._abandon(stream)
 
-    def _grow(self) -> None:
+    def _resize(self) -> None:
         if time.monotonic() > self._counted + 2:
             # Asking for twice the cluster leaves requests pending. They take up any node that
             # joins, tell an autoscaler to add one, and vanish if the coordinator dies.
             cpus = int(ray.cluster_resources().get("CPU", 0))
             self._wanted = min(self._workers or 2 * cpus + 1, 2 * cpus + 1)
             self._counted = time.monotonic()
-        starting = sum(not call.units for call in self._calls.values())
-        while len(self._calls) < self._wanted and len(self._queue) > starting:
+        starting = [stream for stream, call in self._calls.items() if not call.units]
+        while len(starting) > len(self._queue):  # An autoscaler would add nodes for these.
+            self._abandon(starting.pop())
+        while len(self._calls) < self._wanted and len(self._queue) > len(starting):
             if self._actors:
-                self._send([], _runner.remote())
-                starting += 1
+                starting.append(self._send(_Call([], _runner.remote())))
             else:
-                self._send(self._queue.take(self._wanted))
+                self._send(_Call(self._queue.take(self._wanted)))
 
-    def _send(self, units: list[Unit], actor: Any = None) -> None:
-        self._calls[(actor.work if actor else _task).remote(units)] = _Call(units, actor)
+    def _send(self, call: _Call) -> Any:
+        stream = (call.actor.work if call.actor else _task).remote(call.units)
+        self._calls[stream] = call
+        return stream
 
     def _receive(self, stream: Any) -> list[Attempt]:
         call = self._calls[stream]
@@ -103,7 +116,8 @@ class Dispatcher:
             message = ray.get(next(stream))
         except RayError as error:
             self._abandon(stream)
-            return self._lost(call, str(error))
+            self._lost(call, redact(str(error)))
+            return []
         if isinstance(message, Whereabouts):
             call.started, call.where = time.monotonic(), message
             self._failed_starts = 0
@@ -118,34 +132,38 @@ class Dispatcher:
             for unit, outcome in zip(call.units, message, strict=False)
         ]
         if call.actor and self._queue:
-            self._send(self._queue.take(self._wanted), call.actor)
+            self._send(_Call(self._queue.take(self._wanted), call.actor, call.where))
         elif call.actor:
             ray.kill(call.actor)
         return attempts
 
-    def _lost(self, call: _Call, explanation: str) -> list[Attempt]:
-        explanation = redact(explanation)
-        if not call.units:
+    def _lost(self, call: _Call, explanation: str) -> None:
+        if call.where is None:
             self._failed_starts += 1
             if self._failed_starts > MAX_FAILED_STARTS + self._wanted:
                 raise OptscoutError(f"Ray's workers do not start: {explanation}")
-        if len(call.units) != 1:
+        if call.where is None or len(call.units) != 1:
             self._queue.suspect(call.units)
-            return []
-        trace = self._crash_trace(call.where)
-        cause = trace.partition("\n")[0] or "it exited or was killed, or its node was lost"
-        failure = Failed(f"the worker process died: {cause}", f"{trace}\n{explanation}".strip())
-        return [Attempt(call.units[0], failure, not self._queue.retry(call.units[0]))]
+            return
+        there = NodeAffinitySchedulingStrategy(call.where.node, soft=False)
+        inquest = _read_crash.options(scheduling_strategy=there).remote(call.where.crash_file)
+        self._inquests[inquest] = (call.units[0], explanation)
 
-    def _crash_trace(self, where: Whereabouts | None) -> str:
-        if where is None:
-            return ""
-        there = NodeAffinitySchedulingStrategy(where.node, soft=False)
-        reading = _read_crash.options(scheduling_strategy=there).remote(where.crash_file)
+    def _judge(self, inquest: Any) -> list[Attempt]:
+        """A worker died over one unit. That counts against the unit if its node still answers."""
+        unit, explanation = self._inquests.pop(inquest)
         try:
-            return str(ray.get(reading, timeout=15))
+            trace = ray.get(inquest)
         except RayError:
-            return ""
+            self._node_losses[unit.key] += 1
+            if self._node_losses[unit.key] < MAX_NODE_LOSSES:
+                self._queue.suspect([unit])
+                return []
+            cause = f"its node was lost {MAX_NODE_LOSSES} times"
+            return [Attempt(unit, Failed(cause, explanation))]
+        cause = trace.partition("\n")[0] or "it exited or was killed, perhaps for lack of memory"
+        failure = Failed(f"the worker process died: {cause}", f"{trace}\n{explanation}".strip())
+        return [Attempt(unit, failure, not self._queue.retry(unit))]
 
     def _end_overdue(self) -> list[Attempt]:
         attempts = []

@@ -53,8 +53,10 @@ def run(
     """Run a study, or what is left of it."""
     from optscout.report.publish import PAGE
     from optscout_jobs.coordinator import Options, run_study
+    from optscout_workers.cluster import cluster_address
 
     _refuse_vanishing_paths(location)
+    address = cluster_address(address)
     workspace, planned, imports = _open(study, overrides, location)
     options = Options(address, workers, time_limit, add_repetitions, allow_incomplete)
     try:

@@ -73,8 +73,12 @@ def end(workspace: Workspace, invocation: Invocation, outcome: Outcome) -> None:
 
 def invocation_ids(workspace: Workspace) -> list[str]:
     """Oldest first."""
-    names = workspace.store.names("invocations")
-    return [name.removeprefix("invocations/").removesuffix(".json") for name in names]
+    return _ids(workspace, "invocations")
+
+
+def ended_ids(workspace: Workspace) -> list[str]:
+    """The invocations that have an outcome."""
+    return _ids(workspace, "outcomes")
 
 
 def read_invocation(workspace: Workspace, invocation_id: str) -> Invocation | None:
@@ -100,6 +104,11 @@ def latest(workspace: Workspace) -> Invocation:
     if (invocation := find_latest(workspace)) is None:
         raise InputError(f"no study has been run in {workspace.store.location}")
     return invocation
+
+
+def _ids(workspace: Workspace, folder: str) -> list[str]:
+    names = workspace.store.names(folder)
+    return [name.removeprefix(f"{folder}/").removesuffix(".json") for name in names]
 
 
 def _versions() -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,9 @@ from optscout.study.secrets import redact
 
 PATIENCE = 60  # Seconds for which a failing remote store is retried.
 
+_CREDENTIALS = re.compile(r"://[^/]*:[^?]*@|[?&][\w-]*(key|secret|token|password)[\w-]*=", re.I)
+_REFUSALS = ("ACCESS_DENIED", "INVALID_ACCESS_KEY_ID", "SIGNATURE_DOES_NOT_MATCH", "NO_SUCH_BUCKET")
+
 Result = TypeVar("Result")
 log = logging.getLogger(__name__)
 
@@ -31,7 +35,7 @@ class Store:
     def __init__(self, location: str) -> None:
         if "://" not in location:
             self._fs, self._root = fs.LocalFileSystem(), Path(location).expanduser().as_posix()
-        elif "@" in location.partition("?")[0] and not location.startswith("file:"):
+        elif _CREDENTIALS.search(location):
             raise InputError(
                 "the workspace URI holds credentials; set AWS_ACCESS_KEY_ID and "
                 "AWS_SECRET_ACCESS_KEY in the environment instead"
@@ -122,5 +126,5 @@ class Store:
             raise StoreError(redact(f"cannot {verb} {self.location}: {cause}")) from None
 
     def _may_pass(self, error: BaseException) -> bool:
-        lasting = any(code in str(error) for code in ("ACCESS_DENIED", "NO_SUCH_BUCKET"))
+        lasting = any(code in str(error) for code in _REFUSALS)
         return self.folder is None and isinstance(error, OSError) and not lasting

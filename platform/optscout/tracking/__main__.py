@@ -4,39 +4,71 @@ import os
 import sys
 from threading import Event, Thread
 
+from mlflow.exceptions import MlflowException
+from tenacity import retry, retry_if_exception, stop_after_attempt
+
 from optscout.study.secrets import redact
 from optscout.study.workspace import Workspace
+from optscout.tracking.mirror import Mirror
 from optscout.tracking.tracker import FAULT, FINISH
+
+FOLLOW_INTERVAL, RETRY_INTERVAL = 3, 60  # Seconds.
 
 
 class _Dismissed(BaseException):
     """The coordinator was stopped or has died, so there is no time to catch up."""
 
 
-def main(location: str, invocation: str) -> None:
-    finishing, dismissed, woken = Event(), Event(), Event()
+class _Orders:
+    """What the coordinator has said: that it is finishing, or, by closing the pipe, gone."""
 
-    def listen() -> None:
-        for line in sys.stdin:
-            if line.strip() == FINISH:
-                finishing.set()
-                woken.set()
-        dismissed.set()
-        woken.set()
+    def __init__(self) -> None:
+        self.given, self._dismissed = Event(), False
+        Thread(target=self._listen, daemon=True).start()
 
-    def pulse() -> None:
-        if dismissed.is_set():
+    def pulse(self) -> None:
+        if self._dismissed:
             raise _Dismissed
         print(flush=True)
 
-    Thread(target=listen, daemon=True).start()
-    from optscout.tracking.mirror import Mirror
+    def _listen(self) -> None:
+        for line in sys.stdin:
+            if line.strip() == FINISH:
+                self.given.set()
+        self._dismissed = True
+        self.given.set()
 
-    mirror = Mirror(Workspace(location), invocation, pulse)
+
+def main(location: str, invocation: str) -> None:
+    """Mirror until told to finish. After a fault, try again for as long as the study goes on."""
+    orders = _Orders()
+    while True:
+        try:
+            _mirror(Workspace(location), invocation, orders)
+            return
+        except Exception as error:
+            cause = " ".join(redact(f"{type(error).__name__}: {error}").split())
+            print(FAULT + cause[:300], flush=True)
+        if orders.given.wait(RETRY_INTERVAL):
+            return
+
+
+def _is_conflict(error: BaseException) -> bool:
+    """Another coordinator may delete a duplicate run while we write to it."""
+    return isinstance(error, MlflowException) and error.get_http_status_code() < 500  # type: ignore[no-untyped-call]
+
+
+@retry(retry=retry_if_exception(_is_conflict), stop=stop_after_attempt(5), reraise=True)
+def _mirror(workspace: Workspace, invocation: str, orders: _Orders) -> None:
+    orders.pulse()
+    mirror = Mirror(workspace, invocation, orders.pulse)
     try:
-        while not finishing.is_set():
+        if not orders.given.is_set():
+            mirror.catch_up(ended_only=True)  # Now, since a time limit may leave no time later.
+        while not orders.given.is_set():
             mirror.follow()
-            woken.wait(3)
+            orders.given.wait(FOLLOW_INTERVAL)
+        orders.pulse()
         mirror.catch_up()
     except _Dismissed:
         mirror.abandon()
@@ -45,7 +77,5 @@ def main(location: str, invocation: str) -> None:
 if __name__ == "__main__":
     try:
         main(*sys.argv[1:])
-    except Exception as error:
-        print(FAULT + " ".join(redact(f"{type(error).__name__}: {error}").split())[:300])
-    sys.stdout.flush()
-    os._exit(0)  # The thread that is blocked on standard input would abort a normal shutdown.
+    finally:
+        os._exit(0)  # The thread that is blocked on standard input would abort a normal shutdown.

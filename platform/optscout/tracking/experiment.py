@@ -1,6 +1,7 @@
 """A study's MLflow experiment, with the idempotent operations that MLflow itself lacks."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
@@ -21,6 +22,11 @@ from optscout.tracking.location import URI_VARIABLE, database, sqlite_uri
 
 KEY, ROLE, INVOCATION = "optscout.key", "optscout.role", "optscout.invocation"
 PARENT = "mlflow.parentRunId"
+
+
+def plain(name: str) -> str:
+    """MLflow takes few characters in a metric's key or a model's name, and reads them as paths."""
+    return re.sub(r"[^\w .-]", "_", name)
 
 
 class Experiment:

@@ -9,6 +9,8 @@ URI_VARIABLE = "MLFLOW_TRACKING_URI"
 
 _DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",  # The server would download a price list of language models.
+    "MLFLOW_UV_AUTO_DETECT": "false",  # Models would carry whatever project the user stands in.
     # Left alone, each call to a dead server backs off for four minutes.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",

@@ -1,7 +1,7 @@
 """Bringing MLflow into line with a workspace, whatever earlier attempts left behind."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from mlflow.entities import Run, ViewType
 
@@ -11,10 +11,12 @@ from optscout.study.units import fingerprint
 from optscout.study.workspace import Workspace
 from optscout.tracking import parents
 from optscout.tracking.children import MAX_CHILDREN, Child, child, grouped
-from optscout.tracking.experiment import INVOCATION, ROLE, Experiment
+from optscout.tracking.experiment import INVOCATION, KEY, ROLE, Experiment
 
-# On a parent whose invocation has ended and is fully mirrored: a digest of its children's keys.
+# On a parent that needs no further look: a digest of its children's keys and of how it ended.
 MIRRORED = "optscout.mirrored"
+
+_Shards = dict[str, set[str]]  # Keys, by the name of their shard.
 
 
 class _Ledger:
@@ -25,9 +27,9 @@ class _Ledger:
         self._scanned: set[str] = set()
         self._keys: set[str] = set()
 
-    def scan(self) -> dict[str, dict[str, set[str]]]:
+    def scan(self) -> dict[str, _Shards]:
         """For each invocation, the shards that are new since the last scan, and its keys there."""
-        found: dict[str, dict[str, set[str]]] = defaultdict(dict)
+        found: dict[str, _Shards] = defaultdict(dict)
         for kind in ("runs", "features", "fits"):
             names = [n for n in self._workspace.shard_names(kind) if n not in self._scanned]
             self._scanned.update(names)
@@ -46,62 +48,88 @@ class Mirror:
         assert current is not None
         self._workspace, self._current, self._pulse = workspace, current, pulse
         self._experiment = Experiment(workspace, current.name)
-        self._parent = parents.open_parent(self._experiment, current)
+        existing = self._experiment.runs({KEY: current.id}).get(current.id)
+        self._parent = parents.open_parent(self._experiment, current, existing)
+        self._logged = self._experiment.runs(_children_of(current)) if existing else {}
         self._ledger = _Ledger(workspace)
 
     def follow(self) -> None:
         """Log what the running invocation has stored since the last call."""
         self._pulse()
-        if self._current.missing <= MAX_CHILDREN:  # Groups wait until they are whole.
+        if not _is_grouped(self._current):  # Groups wait until they are whole.
             for each in self._children(self._current, self._ledger.scan()[self._current.id]):
-                self._experiment.log_child(each, self._parent, None)
+                self._experiment.log_child(each, self._parent, self._logged.pop(each.key, None))
                 self._pulse()
 
-    def catch_up(self) -> None:
+    def catch_up(self, *, ended_only: bool = False) -> None:
         """Make MLflow hold every invocation of the study, and each of their units once."""
         stored = _Ledger(self._workspace).scan()
         known = self._experiment.runs({ROLE: "parent"}, ViewType.ALL)
+        ended = set(history.ended_ids(self._workspace))
         for name in history.invocation_ids(self._workspace):
-            parent, keys = known.get(name), sorted(set().union(*stored[name].values()))
+            parent, keys = known.get(name), _keys(stored[name])
+            if ended_only and (name not in ended or name == self._current.id):
+                continue
             if parent and (
                 parent.info.lifecycle_stage != "active"  # The user deleted it.
-                or parent.data.tags.get(MIRRORED) == fingerprint(keys, parent.info.status)
+                or parent.data.tags.get(MIRRORED) == _seal(keys, parent.info.status, name in ended)
             ):
                 continue
             invocation = history.read_invocation(self._workspace, name)
-            if invocation is None or invocation.name != self._current.name:
-                continue
-            outcome = history.read_outcome(self._workspace, name)
-            parent = parents.open_parent(self._experiment, invocation, parent)
-            self._reconcile(invocation, parent, self._children(invocation, stored[name]))
-            status = parents.close_parent(
-                self._experiment, self._workspace, invocation, outcome, parent
-            )
-            if outcome:
-                client = self._experiment.client
-                client.set_tag(parent.info.run_id, MIRRORED, fingerprint(keys, status))
+            if invocation and invocation.name == self._current.name:
+                self._settle(invocation, parent, stored[name])
             self._pulse()
 
     def abandon(self) -> None:
         self._experiment.client.set_terminated(self._parent.info.run_id, "KILLED")
 
-    def _children(self, invocation: Invocation, shards: dict[str, set[str]]) -> Iterator[Child]:
+    def _settle(self, invocation: Invocation, parent: Run | None, shards: _Shards) -> None:
+        experiment, workspace = self._experiment, self._workspace
+        parent = parents.open_parent(experiment, invocation, parent)
+        created = self._reconcile(invocation, parent, shards)
+        outcome = history.read_outcome(workspace, invocation.id)
+        status = parents.close_parent(experiment, workspace, invocation, outcome, parent)
+        # Without an outcome it may still be running, and log the children that we just created.
+        if outcome or _is_grouped(invocation) or not created:
+            seal = _seal(_keys(shards), status, outcome is not None)
+            experiment.client.set_tag(parent.info.run_id, MIRRORED, seal)
+
+    def _reconcile(self, invocation: Invocation, parent: Run, shards: _Shards) -> bool:
+        """Give a parent exactly its children, and say whether any had to be created."""
+        existing, created = self._experiment.runs(_children_of(invocation)), False
+        children = self._children(invocation, shards)
+        for each in grouped(children) if _is_grouped(invocation) else children:
+            created |= each.key not in existing
+            self._experiment.log_child(each, parent, existing.pop(each.key, None))
+            self._pulse()
+        # Unless the rest are merely newer than our scan, their shard was damaged, or another
+        # invocation's came first.
+        if existing and _Ledger(self._workspace).scan()[invocation.id] == shards:
+            for stale in existing.values():
+                self._experiment.client.delete_run(stale.info.run_id)
+        if created:  # Another coordinator may have created them too.
+            self._experiment.runs(_children_of(invocation))
+        return created
+
+    def _children(self, invocation: Invocation, shards: _Shards) -> Iterator[Child]:
         for name, shard in self._workspace.shards(list(shards)):
             for row in shard.to_pylist():
                 if row["key"] in shards[name]:
                     yield child(name.split("/")[0], row, invocation.study["target"])
             self._pulse()
 
-    def _reconcile(self, invocation: Invocation, parent: Run, children: Iterable[Child]) -> None:
-        tags = {ROLE: "child", INVOCATION: invocation.id}
-        existing, created = self._experiment.runs(tags), False
-        for each in grouped(children) if invocation.missing > MAX_CHILDREN else children:
-            created |= each.key not in existing
-            self._experiment.log_child(each, parent, existing.pop(each.key, None))
-            self._pulse()
-        # Their shard was damaged, or another invocation's came first. If they are merely newer
-        # than our scan, their own invocation is still running, and restores them when it ends.
-        for stale in existing.values():
-            self._experiment.client.delete_run(stale.info.run_id)
-        if created:
-            self._experiment.runs(tags)  # Another coordinator may have created them too.
+
+def _is_grouped(invocation: Invocation) -> bool:
+    return invocation.missing > MAX_CHILDREN
+
+
+def _children_of(invocation: Invocation) -> dict[str, str]:
+    return {ROLE: "child", INVOCATION: invocation.id}
+
+
+def _keys(shards: _Shards) -> list[str]:
+    return sorted(set().union(*shards.values()))
+
+
+def _seal(keys: list[str], status: str, ended: bool) -> str:
+    return fingerprint(keys, status, ended)

@@ -12,7 +12,7 @@ from mlflow.entities import Metric, Param, Run
 from optscout.report.publish import REPORT, published
 from optscout.study.history import Invocation, Outcome
 from optscout.study.workspace import Workspace
-from optscout.tracking.experiment import KEY, ROLE, Experiment
+from optscout.tracking.experiment import KEY, ROLE, Experiment, plain
 from optscout.tracking.registry import log_selector
 
 _STATUS = {"complete": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}
@@ -50,7 +50,7 @@ def close_parent(
         return "KILLED"
     end, summary = round(outcome.ended * 1000), outcome.summary
     metrics = summary.metrics | {f"units.{name}": count for name, count in outcome.counts.items()}
-    client.log_batch(run_id, [Metric(_key(name), value, end, 0) for name, value in metrics.items()])
+    client.log_batch(run_id, [Metric(plain(key), value, end, 0) for key, value in metrics.items()])
     if summary.verdict:
         client.set_tag(run_id, "mlflow.note.content", "\n\n".join(map(_literal, summary.verdict)))
     if outcome.counts["failed"]:
@@ -79,11 +79,6 @@ def _log_failures(
     rows = [row for _, shard in shards for row in shard.to_pylist()]
     ours = pd.DataFrame([row for row in rows if row["invocation"] == invocation.id])
     experiment.log_table(run_id, "failures.csv", ours)
-
-
-def _key(name: str) -> str:
-    """MLflow takes few characters in a key, and reads it as a path."""
-    return re.sub(r"[^\w .-]", "_", name)
 
 
 def _literal(text: str) -> str:

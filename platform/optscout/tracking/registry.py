@@ -1,6 +1,5 @@
 """Final selectors as MLflow models, their registered versions, and the `champion` alias."""
 
-import re
 from contextlib import suppress
 from pathlib import Path
 from shutil import copytree, ignore_patterns
@@ -13,7 +12,7 @@ from mlflow.exceptions import MlflowException
 from optscout.study import champions
 from optscout.study.history import Invocation
 from optscout.study.workspace import Workspace
-from optscout.tracking.experiment import Experiment
+from optscout.tracking.experiment import Experiment, plain
 
 ALIAS, SELECTOR, MODEL = "champion", "optscout.selector", "optscout.model_uri"
 _NEEDED = ("mlflow", "numba", "numpy", "pandas", "scikit-learn", "scipy")
@@ -22,24 +21,21 @@ _NEEDED = ("mlflow", "numba", "numpy", "pandas", "scikit-learn", "scipy")
 def log_selector(
     experiment: Experiment, workspace: Workspace, invocation: Invocation, key: str, run: Run
 ) -> None:
-    """Give the run its selector as a model, register it if new, and follow the champion."""
+    """Register the run's selector if it is new, name it in the run, and follow the champion."""
     client, run_id = experiment.client, run.info.run_id
-    uri = run.data.tags.get(MODEL)
-    if uri is None:
-        uri = _log_model(workspace, invocation, key, run_id)
-        client.set_tag(run_id, MODEL, uri)
-
-    name = re.sub(r"[^\w .-]", "_", invocation.name)
+    name = plain(invocation.name)
     with suppress(MlflowException):  # It exists, except the first time.
         client.create_registered_model(name)
-    if _version(client, name, key) is None:
-        candidate = next(
-            c for c in champions.candidates(workspace, invocation.name) if c.key == key
-        )
-        scores = {"score": candidate.score, "champion_score": candidate.champion_score}
-        tags = {SELECTOR: key} | {k: f"{v:.6g}" for k, v in scores.items() if v is not None}
+    if (version := _version(client, name, key)) is None:
+        uri = _log_model(workspace, invocation, key, run_id)
+        tags = {SELECTOR: key}
+        for candidate in champions.candidates(workspace, invocation.name):
+            if candidate.key == key:
+                scores = {"score": candidate.score, "champion_score": candidate.champion_score}
+                tags |= {k: f"{v:.6g}" for k, v in scores.items() if v is not None}
         client.create_model_version(name, uri, run_id, tags, model_id=uri.removeprefix("models:/"))
-        _version(client, name, key)
+        version = _version(client, name, key)
+    client.set_tag(run_id, MODEL, f"models:/{name}/{version}")
     reigning = champions.champion(workspace, invocation.name)
     if reigning and (version := _version(client, name, reigning.key)):
         client.set_registered_model_alias(name, ALIAS, version)

@@ -23,17 +23,22 @@ log = logging.getLogger(__name__)
 
 
 class Tracker:
-    """Mirrors the workspace for as long as the context lasts."""
+    """Mirrors the workspace from `start` until the context ends."""
 
     def __init__(self, workspace: Workspace, invocation: Invocation) -> None:
+        self._arguments = [workspace.store.location, invocation.id]
         self._process: subprocess.Popen[str] | None = None
         self._heard = time.monotonic()
         self._warned = False
-        if not (os.environ.get(URI_VARIABLE) or database(workspace)):
+        self._has_place = bool(os.environ.get(URI_VARIABLE) or database(workspace))
+        if not self._has_place:
             log.warning("not tracking: set %s for a workspace in an object store", URI_VARIABLE)
+
+    def start(self) -> None:
+        if self._process or not self._has_place:
             return
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __package__, workspace.store.location, invocation.id],
+            [sys.executable, "-P", "-m", __package__, *self._arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -56,17 +61,22 @@ class Tracker:
             process.kill()
             process.wait()
 
-    def finish(self) -> None:
-        """Wait until MLflow holds all that the workspace does, or has failed."""
+    def finish(self, deadline: float) -> None:
+        """Wait until MLflow holds all that the workspace does, or has failed, or time is up."""
+        self.start()
         if not (process := self._process):
             return
         with suppress(BrokenPipeError):
             print(FINISH, file=process.stdin, flush=True)
         self._heard = time.monotonic()
-        while self._listener.is_alive() and time.monotonic() < self._heard + SILENCE:
+        self._listener.join(3)
+        if self._listener.is_alive():
+            log.info("Logging to MLflow")
+        while self._listener.is_alive() and time.monotonic() < min(self._heard + SILENCE, deadline):
             self._listener.join(0.5)
         if self._listener.is_alive():
-            self._warn(f"no answer for {SILENCE} s")
+            late = time.monotonic() >= deadline
+            self._warn("the time limit has passed" if late else f"no answer for {SILENCE} s")
         elif process.wait():
             self._warn(f"the tracking process exited with status {process.returncode}")
 
@@ -80,4 +90,4 @@ class Tracker:
     def _warn(self, cause: str) -> None:
         if not self._warned:
             self._warned = True
-            log.warning("MLflow is unavailable; the next run will catch up (%s)", cause)
+            log.warning("cannot log to MLflow; the next run catches up (%s)", cause)
