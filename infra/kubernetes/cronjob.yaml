@@ -1,0 +1,66 @@
+# Starts rayjob.yaml every night, from the ConfigMap optscout-rayjob.
+# KubeRay's own RayCronJob has no concurrency policy, and replays the ticks that it missed.
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: optscout
+spec:
+  schedule: "0 2 * * *"
+  timeZone: Etc/UTC
+  concurrencyPolicy: Forbid
+  startingDeadlineSeconds: 3600
+  jobTemplate:
+    spec:
+      backoffLimit: 0
+      template:
+        spec:
+          serviceAccountName: optscout-schedule
+          restartPolicy: Never
+          # The image has no shell, so each step is a container. The pod lasts as long as the
+          # RayJob, which is what `Forbid` needs, and fails if the RayJob does.
+          initContainers:
+            - name: remove-last
+              image: &kubectl registry.k8s.io/kubectl:v1.34.3
+              args: [delete, rayjob/optscout, --ignore-not-found, --cascade=foreground]
+            - name: start
+              image: *kubectl
+              args: [create, --filename=/rayjob/rayjob.yaml]
+              volumeMounts:
+                - {name: rayjob, mountPath: /rayjob, readOnly: true}
+            - name: wait
+              image: *kubectl
+              args: [wait, rayjob/optscout, "--for=jsonpath={.status.endTime}", --timeout=13h]
+          containers:
+            - name: check
+              image: *kubectl
+              args: [wait, rayjob/optscout, "--for=jsonpath={.status.jobStatus}=SUCCEEDED"]
+          volumes:
+            - name: rayjob
+              configMap:
+                name: optscout-rayjob
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: optscout-schedule
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: optscout-schedule
+rules:
+  - apiGroups: [ray.io]
+    resources: [rayjobs]
+    verbs: [create, delete, get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: optscout-schedule
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: optscout-schedule
+subjects:
+  - kind: ServiceAccount
+    name: optscout-schedule

@@ -1,0 +1,58 @@
+# One tick of a study, on a Ray cluster that lasts as long. Needs KubeRay 1.7.
+# Set the image (twice), the bucket and the limits. docs/cluster.md has the commands.
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: optscout
+spec:
+  entrypoint: >-
+    optscout run /study/study.toml --workspace s3://optscout/study
+    --add-repetitions 1 --time-limit 10800
+  activeDeadlineSeconds: 14400
+  backoffLimit: 2 # If the head is lost, a new cluster resumes from the workspace.
+  shutdownAfterJobFinishes: true
+  rayClusterSpec:
+    rayVersion: "2.61.0" # That of the image. Without it, KubeRay hands out no token.
+    authOptions:
+      mode: token
+    enableInTreeAutoscaling: true
+    headGroupSpec:
+      rayStartParams:
+        num-cpus: "0" # The head only coordinates.
+      template:
+        metadata:
+          labels:
+            app: optscout
+        spec:
+          containers:
+            - name: head
+              image: example.com/optscout:0.1.0
+              envFrom:
+                - secretRef:
+                    name: optscout # The store's keys and endpoint, and MLFLOW_TRACKING_URI.
+              resources:
+                requests: {cpu: "2", memory: 6Gi}
+                limits: {memory: 6Gi}
+              volumeMounts:
+                - {name: study, mountPath: /study, readOnly: true}
+          volumes:
+            - name: study
+              configMap:
+                name: optscout-study
+    workerGroupSpecs:
+      - groupName: workers
+        replicas: 0
+        minReplicas: 0
+        maxReplicas: 16
+        rayStartParams: {}
+        template:
+          metadata:
+            labels:
+              app: optscout
+          spec:
+            containers:
+              - name: worker
+                image: example.com/optscout:0.1.0
+                resources:
+                  requests: {cpu: "4", memory: 4Gi}
+                  limits: {cpu: "4", memory: 4Gi}

@@ -1,0 +1,141 @@
+"""The deployment files, checked offline by the tools and schemas of their makers."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tomllib
+from pathlib import Path
+
+import jsonschema
+import pytest
+import typer
+import yaml
+from kubernetes import client
+from pydantic import ValidationError
+
+from optscout_jobs.cli import app
+
+ROOT = Path(__file__).parents[2]
+INFRA = ROOT / "infra"
+RAYJOB = yaml.safe_load((INFRA / "kubernetes/rayjob.yaml").read_text())
+
+
+def run(*command, **options):
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+
+
+@pytest.fixture
+def compose(tmp_path, program):
+    """Renders a copy of the stack, without the developer's own environment."""
+    shutil.copytree(INFRA, tmp_path / "infra", ignore=shutil.ignore_patterns(".env"))
+    command = [program("docker-compose"), "--file", tmp_path / "infra/compose.yaml", "config"]
+    return lambda: run(*command, "--format", "json", env={"HOME": str(tmp_path)})
+
+
+def test_the_stack_has_no_default_password(compose, tmp_path):
+    assert "run infra/make-env.sh" in compose().stderr
+
+    script, file = tmp_path / "infra/make-env.sh", tmp_path / "infra/.env"
+    run(script, check=True)
+    made = file.read_text()
+    secrets = {line.partition("=")[2] for line in made.splitlines()}
+    assert len(secrets) == 5
+    assert min(map(len, secrets)) >= 32
+    assert file.stat().st_mode & 0o077 == 0
+    assert run(script).returncode == 1
+    assert file.read_text() == made
+
+    used = {
+        value
+        for service in json.loads(compose().stdout)["services"].values()
+        for name, value in service["environment"].items()
+        if re.search("PASSWORD|TOKEN|KEY", name)
+    }
+    assert used == secrets
+
+
+def test_the_stack_publishes_ports_on_loopback_only(compose, tmp_path):
+    run(tmp_path / "infra/make-env.sh", check=True)
+    services = json.loads(compose().stdout)["services"].values()
+    assert {port["host_ip"] for each in services for port in each.get("ports", ())} == {"127.0.0.1"}
+
+
+def test_the_image_copies_all_that_the_wheel_needs():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    wheel = project["tool"]["hatch"]["build"]["targets"]["wheel"]
+    needed = [*wheel["packages"], *wheel["force-include"], project["project"]["readme"]]
+    dockerfile = (INFRA / "Dockerfile").read_text()
+    copied = {
+        name for line in re.findall(r"^COPY (.*) ", dockerfile, re.M) for name in line.split()
+    }
+    assert {path.split("/")[0] for path in needed} <= copied
+    assert all((ROOT / name).exists() for name in copied)
+    assert copied == set(
+        re.findall("^!(.*)", (INFRA / "Dockerfile.dockerignore").read_text(), re.M)
+    )
+    extras = re.search(r"/source\[(.*)\]", dockerfile)[1].split(",")
+    assert set(extras) <= project["project"]["optional-dependencies"].keys()
+
+
+def test_the_shell_scripts_pass_shellcheck(program):
+    done = run(program("shellcheck"), INFRA / "make-env.sh", INFRA / "slurm/study.sbatch")
+    assert done.returncode == 0, done.stdout
+
+
+def test_systemd_accepts_the_units(program, tmp_path):
+    units = [
+        shutil.copy(unit, tmp_path / unit.name.replace("@", "@demo"))
+        for unit in (INFRA / "systemd").iterdir()
+    ]
+    # Without this flag, a misspelt key is only a warning.
+    done = run(program("systemd-analyze"), "verify", "--recursive-errors=no", *units)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("name", ["cronjob.yaml", "network-policy.yaml"])
+def test_kubernetes_objects_match_the_api(name):
+    for document in yaml.safe_load_all((INFRA / "kubernetes" / name).read_text()):
+        getattr(client, f"V1{document['kind']}").model_validate(document)
+
+
+def test_the_rayjob_has_valid_pods_and_a_token():
+    cluster = RAYJOB["spec"]["rayClusterSpec"]
+    for group in (cluster["headGroupSpec"], *cluster["workerGroupSpecs"]):
+        client.V1PodTemplateSpec.model_validate(group["template"])
+    with pytest.raises(ValidationError):  # The models do look inside.
+        client.V1PodTemplateSpec.model_validate({"spec": {"containers": [{"name": "a", "x": 1}]}})
+    assert cluster["authOptions"] == {"mode": "token"}
+    assert f"ray=={cluster['rayVersion']}" in (ROOT / "constraints.txt").read_text().split()
+
+
+def test_the_rayjob_matches_kuberays_definition():
+    if not (path := os.environ.get("OPTSCOUT_RAYJOB_CRD")):
+        pytest.skip("no package has KubeRay's ray.io_rayjobs.yaml; set OPTSCOUT_RAYJOB_CRD")
+    versions = yaml.load(Path(path).read_text(), yaml.CSafeLoader)["spec"]["versions"]
+    schema = next(each for each in versions if each["name"] == "v1")["schema"]["openAPIV3Schema"]
+
+    def closed(node):
+        if not isinstance(node, dict):
+            return node
+        node = {key: closed(value) for key, value in node.items()}
+        return {"additionalProperties": False} | node if "properties" in node else node
+
+    jsonschema.validate(RAYJOB, closed(schema), jsonschema.Draft7Validator)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        RAYJOB["spec"]["entrypoint"],
+        (INFRA / "systemd/optscout-study@.service").read_text().splitlines()[-1],
+    ],
+    ids=["kubernetes", "systemd"],
+)
+def test_scheduled_commands_parse(command):
+    name, subcommand, *arguments = shlex.split(command)
+    parsed = typer.main.get_command(app).commands[subcommand].make_context(name, arguments).params
+    assert parsed["add_repetitions"] == 1
+    assert parsed["time_limit"] < RAYJOB["spec"]["activeDeadlineSeconds"]
