@@ -7,7 +7,7 @@ import pytest
 
 from optscout.errors import InputError
 from optscout.problems import generated, mixtures, textbook
-from optscout.problems.suites import SUITES
+from optscout.problems.suites import SUITES, kin
 
 
 def around(solution, rng):
@@ -72,7 +72,7 @@ def test_mixtures_know_their_parts_and_their_optimum():
     rng = np.random.default_rng(0)
     for function in range(1, 6):
         assert sum(mixtures.weights(function).values()) == pytest.approx(1)
-        assert len(set(SUITES["ma-bbob"].ingredients(str(function)))) in (2, 3)
+        assert len(set(kin("ma-bbob", str(function)))) in (2, 3)
         problem = mixtures.mixture(function, 2, 1)
         gaps = problem.evaluate(rng.uniform(-5, 5, (2000, 2))) - problem.optimum
         assert 0 < gaps.min() < np.median(gaps) / 5

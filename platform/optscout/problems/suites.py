@@ -1,6 +1,6 @@
 """The suites of test functions that a study can name."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,10 +21,9 @@ class Suite:
         Takes a function, a dimension, an instance and a noise source.
     numbers : range, optional
         Every function, where there are too many to list.
-    family : callable
-        Names the group of related functions that one belongs to. Groups are held out whole.
-    ingredients : callable
-        The BBOB functions that one is made from.
+    kin : callable, optional
+        Names a function's family, then any others that it is made from. A selector that is tested
+        on a family learns from none of its kin. By default, each function is its own family.
     """
 
     functions: Sequence[str]
@@ -32,8 +31,8 @@ class Suite:
     instances: range
     build: Callable[[str, int, int, np.random.Generator], Problem]
     numbers: range | None = None
-    family: Callable[[str], str] = str
-    ingredients: Callable[[str], Iterable[int]] = lambda _: ()
+    kin: Callable[[str], list[str]] | None = None
+    check: Callable[[], None] = lambda: None  # Raises if a package that it needs is missing.
 
 
 def _bbob(function: str, dimension: int, instance: int, _: np.random.Generator) -> Problem:
@@ -68,16 +67,23 @@ def _textbook(function: str, dimension: int, instance: int, _: np.random.Generat
     return textbook.textbook(function, dimension, instance)
 
 
-def _itself(function: str) -> list[int]:
-    return [int(function)]
+def kin(suite: str, function: str) -> list[str]:
+    """See `Suite.kin`."""
+    related = SUITES[suite].kin if suite in SUITES else None
+    return related(function) if related else [f"{suite}/{function}"]
+
+
+def _mixture_kin(function: str) -> list[str]:
+    weights = mixtures.weights(int(function))
+    return [f"bbob/{part}" for part in sorted(weights, key=weights.__getitem__, reverse=True)]
 
 
 _THOUSAND = tuple(map(str, range(1, 1001)))
 _NUMBERED = tuple(map(str, bbob.FUNCTIONS))
 SUITES = {
-    "bbob": Suite(_NUMBERED, bbob.DIMENSIONS, bbob.INSTANCES, _bbob, ingredients=_itself),
+    "bbob": Suite(_NUMBERED, bbob.DIMENSIONS, bbob.INSTANCES, _bbob),
     "bbob-fourth-root": Suite(
-        _NUMBERED, bbob.DIMENSIONS, bbob.INSTANCES, _fourth_root, ingredients=_itself
+        _NUMBERED, bbob.DIMENSIONS, bbob.INSTANCES, _fourth_root, kin=lambda n: kin("bbob", n)
     ),
     "slides": Suite(slides.FUNCTIONS, range(2, 201), range(1, 2), _slides),
     "generated": Suite(
@@ -86,7 +92,7 @@ SUITES = {
         generated.INSTANCES,
         _generated,
         generated.FUNCTIONS,
-        lambda function: generated.family(int(function)),
+        lambda function: [generated.family(int(function))],
     ),
     "ma-bbob": Suite(
         _THOUSAND,
@@ -94,7 +100,8 @@ SUITES = {
         mixtures.INSTANCES,
         _mixture,
         mixtures.FUNCTIONS,
-        ingredients=lambda function: mixtures.weights(int(function)),
+        _mixture_kin,
+        mixtures.require_ioh,
     ),
     "textbook": Suite(textbook.FUNCTIONS, textbook.DIMENSIONS, textbook.INSTANCES, _textbook),
 }

@@ -4,7 +4,8 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from optscout.errors import InputError
 from optscout.selection.estimator import OneSidedSVRSelector
+from optscout.selection.forest import Forest, ForestSelector
 
 FORMAT = 1
 MAX_BYTES = 2**28  # Unpacked.
@@ -29,7 +31,7 @@ class SavedSelector:
     are found by name, and others are ignored.
     """
 
-    estimator: OneSidedSVRSelector
+    estimator: OneSidedSVRSelector | ForestSelector
     algorithms: tuple[str, ...]
     feature_names: tuple[str, ...]
     notes: dict[str, Any]
@@ -71,7 +73,6 @@ def to_bytes(
             f"features, but {len(algorithms)} and {len(feature_names)} were named"
         )
     header = {
-        "format": FORMAT,
         "algorithms": list(algorithms),
         "feature_names": list(feature_names),
         "regularization": float(selector.regularization),
@@ -82,33 +83,67 @@ def to_bytes(
     arrays: dict[str, Any] = {
         name: np.ascontiguousarray(getattr(selector, name)) for name in _ARRAYS
     }
-    buffer = io.BytesIO()
-    np.savez_compressed(buffer, header=json.dumps(header, sort_keys=True), **arrays)
-    return buffer.getvalue()
+    return pack(header, arrays)
+
+
+def forest_to_bytes(saved: SavedSelector) -> bytes:
+    """Serialise a selector whose estimator is a `ForestSelector`."""
+    estimator = saved.estimator
+    assert isinstance(estimator, ForestSelector)
+    header = {
+        "kind": "forest",
+        "algorithms": saved.algorithms,
+        "feature_names": saved.feature_names,
+        "notes": saved.notes,
+    }
+    arrays = estimator.forest.to_arrays("") | {"X_fit_": estimator.X_fit_}
+    # Half the bits say as much of a noisy cost, in half the space.
+    halved = {name: arrays[name].astype(np.float32) for name in ("value", "X_fit_")}
+    return pack(header, arrays | halved)
 
 
 def from_bytes(data: bytes) -> SavedSelector:
-    """Read what `to_bytes` wrote, in this release or an earlier one."""
+    """Read what `to_bytes` or `forest_to_bytes` wrote, in this release or an earlier one."""
+    with unpacked(data) as (header, archive):
+        if header.get("kind") == "scout":
+            raise InputError("this is a scout's procedure; its selector.npz ranks from a sample")
+        return _read(header, archive)
+
+
+def pack(header: Mapping[str, Any], arrays: Mapping[str, Any]) -> bytes:
+    buffer = io.BytesIO()
+    text = json.dumps({"format": FORMAT, **header}, sort_keys=True)
+    np.savez_compressed(buffer, header=text, **arrays)
+    return buffer.getvalue()
+
+
+@contextmanager
+def unpacked(data: bytes) -> Iterator[tuple[dict[str, Any], Any]]:
+    """A file's header and arrays. Whatever goes wrong in reading them is put down to damage."""
     try:
         with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as archive:
-            return _read(archive)
+            if sum(member.file_size for member in archive.zip.infolist()) > MAX_BYTES:
+                raise InputError(f"a saved selector may unpack to at most {MAX_BYTES >> 20} MiB")
+            header = json.loads(str(archive["header"]))
+            if header["format"] > FORMAT:
+                raise InputError(
+                    f"this selector has format {header['format']}, and this release reads up to "
+                    f"{FORMAT}; upgrade optscout"
+                )
+            yield header, archive
     except InputError:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"this is not a saved selector, or it is damaged: {error}") from error
 
 
-def _read(archive: Any) -> SavedSelector:
-    if sum(member.file_size for member in archive.zip.infolist()) > MAX_BYTES:
-        raise InputError(f"a saved selector may unpack to at most {MAX_BYTES >> 20} MiB")
-    header = json.loads(str(archive["header"]))
-    if header["format"] > FORMAT:
-        raise InputError(
-            f"this selector has format {header['format']}, and this release reads up to {FORMAT}; "
-            "upgrade optscout"
-        )
+def _read(header: dict[str, Any], archive: Any) -> SavedSelector:
     algorithms, feature_names = tuple(header["algorithms"]), tuple(header["feature_names"])
     k, n, p = len(algorithms), len(archive["X_fit_"]), len(feature_names)
+    if header.get("kind") == "forest":
+        known = archive["X_fit_"].astype(np.float64).reshape(n, p)
+        trees = ForestSelector(Forest.from_arrays(archive, "", p, k), known)
+        return SavedSelector(trees, algorithms, feature_names, header["notes"])
 
     selector = OneSidedSVRSelector(
         header["regularization"], header["sigma"], log_costs=header["log_costs"]

@@ -4,18 +4,14 @@ import copy
 import json
 import time
 from collections.abc import Callable
-from typing import Any
-
-import numpy as np
 
 from optscout.policy.catalog import build
 from optscout.problems.objective import Objective
-from optscout.problems.problem import Box, Problem
-from optscout.problems.suites import SUITES
 from optscout.study import own_code
-from optscout.study.units import FINAL, FeatureUnit, FitUnit, ProblemId, RunUnit, Unit, digest
+from optscout.study.staging import Row, build_problem, problem_columns, run_columns, streams
+from optscout.study.units import FINAL, FeatureUnit, FitUnit, RunUnit, Unit
 
-Row = dict[str, Any]
+__all__ = ["Row", "execute"]
 
 
 def execute(unit: Unit) -> Row:
@@ -25,16 +21,20 @@ def execute(unit: Unit) -> Row:
         row = _run(unit)
     elif isinstance(unit, FeatureUnit):
         row = _features(unit)
-    else:
+    elif isinstance(unit, FitUnit):
         row = _fit(unit)
+    else:
+        from optscout.study.scout_execute import execute_scout
+
+        row = execute_scout(unit)
     return row | {"key": unit.key, "cpu_seconds": time.process_time() - start}
 
 
 def _run(unit: RunUnit) -> Row:
     entry = unit.optimizer
     # The budget stays out of the stream, so that a longer run extends a shorter one.
-    noise, rng = _streams(unit.seed, unit.problem, entry.name, unit.repetition)
-    problem = _problem(unit.problem, noise)
+    noise, rng = streams(unit.seed, unit.problem, entry.name, unit.repetition)
+    problem = build_problem(unit.problem, noise)
     optimizer: Callable[..., object]
     if unit.code:
         # A callable object must not carry state from one run into the next.
@@ -44,28 +44,23 @@ def _run(unit: RunUnit) -> Row:
     run = Objective(problem, unit.budget, unit.precision).record(
         lambda objective: optimizer(objective, rng, **options)
     )
-    return _columns(unit.problem) | {
+    identity = {
         "algorithm": entry.shown,
         "optimizer": entry.name,
         "options": json.dumps(entry.options, sort_keys=True),
         "revision": unit.revision,
         "repetition": unit.repetition,
         "budget": unit.budget,
-        "evaluations": run.evaluations,
-        "stop_reason": run.stop_reason,
-        "optimum": problem.optimum,
-        "best_x": run.best_x,
-        "trace_evaluations": run.trace_evaluations,
-        "trace_values": run.trace_values,
     }
+    return problem_columns(unit.problem) | identity | run_columns(run, problem)
 
 
 def _features(unit: FeatureUnit) -> Row:
     from optscout.features.survey import survey
 
-    noise, rng = _streams(unit.seed, unit.problem, "features", unit.sample)
-    found = survey(_problem(unit.problem, noise), unit.points, unit.groups, rng)
-    return _columns(unit.problem) | {
+    noise, rng = streams(unit.seed, unit.problem, "features", unit.sample)
+    found = survey(build_problem(unit.problem, noise), unit.points, unit.groups, rng)
+    return problem_columns(unit.problem) | {
         "sample": unit.sample,
         "points": unit.points,
         "dropped": found.raw.dropped,
@@ -85,7 +80,8 @@ def _fit(unit: FitUnit) -> Row:
     if unit.fold == FINAL:
         selector = fit_final(dataset, settings)
         algorithms = selector.algorithms_.tolist()
-        model = to_bytes(selector, algorithms, dataset.feature_names, unit.notes or {})
+        notes = (unit.notes or {}) | {"functions": dataset.functions.tolist()}
+        model = to_bytes(selector, algorithms, dataset.feature_names, notes)
         result = {"parameters": selector.get_params(), "metrics": {}}
     else:
         result = fit_fold(dataset, settings, unit.fold)
@@ -97,22 +93,3 @@ def _fit(unit: FitUnit) -> Row:
         "result": json.dumps(result),
         "model": model,
     }
-
-
-def _streams(seed: int, *names: object) -> list[np.random.Generator]:
-    """Independent streams for a problem's noise and for whatever works on that problem."""
-    entropy = int(digest(" ".join(map(str, (seed, *names)))), 16)
-    return np.random.default_rng(entropy).spawn(2)
-
-
-def _problem(name: ProblemId, noise: np.random.Generator) -> Problem:
-    if name.own is None or name.code is None:
-        return SUITES[name.suite].build(name.function, name.dimension, name.instance, noise)
-    function = own_code.load(name.code)
-    lower, upper = np.broadcast_to(name.own.bounds, (name.dimension, 2)).T.copy()
-    box = Box(lower, upper, hard=name.own.hard_bounds)
-    return Problem(lambda x: float(np.asarray(function(x.copy())).item()), box, name.own.optimum)
-
-
-def _columns(problem: ProblemId) -> Row:
-    return {name: getattr(problem, name) for name in ("suite", "function", "dimension", "instance")}

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from optscout.scout.design import PROBES
 from optscout.study.own_code import OwnCode
 from optscout.study.spec import OWN_SUITE, OptimizerEntry, Study
-from optscout.study.units import FeatureUnit, ProblemId, RunUnit, digest, fingerprint
+from optscout.study.units import FeatureUnit, ProbeUnit, ProblemId, RunUnit, digest, fingerprint
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Plan:
             revision, code = self.revisions[name], self.code.get(name)
             optimizer = fingerprint(entry.shown, entry.name, entry.options, revision)
             for problem in self.problems_of(entry):
-                budget = math.ceil(round(study.budget_of(entry) * problem.dimension, 6))
+                budget = self.budget(study.budget_of(entry), problem.dimension)
                 stem = f"run {seed} {self._identity(problem)} {optimizer} {budget} {precision!r}"
                 for repetition in range(1, study.repetitions + 1):
                     key = digest(f"{stem} {repetition}")
@@ -83,10 +84,30 @@ class Plan:
             for sample in range(1, design.samples + 1):
                 yield FeatureUnit(digest(f"{stem} {sample}"), seed, problem, sample, points, groups)
 
+    def probes(self) -> Iterator[ProbeUnit]:
+        """A scout's probes, for every repetition on every problem."""
+        study = self.study
+        for problem in self.problems if study.scout else ():
+            stem = f"probes {study.seed} {problem} {study.target!r} {self.revisions['probes']}"
+            for repetition in range(1, study.repetitions + 1):
+                key = digest(f"{stem} {repetition}")
+                yield ProbeUnit(key, study.seed, problem, repetition, study.target)
+
     @property
     def scout_evaluations(self) -> int:
-        """The most that a scout's probes and runs can cost."""
-        return 0
+        """The most that a scout's probes, its runs and the schedule's can cost."""
+        study, total = self.study, 0
+        if study.scout is None:
+            return 0
+        for problem in self.problems:
+            total += sum(probe.cost(problem.dimension) for probe in PROBES.values())
+            if problem.suite in study.scout.tests:
+                total += 2 * self.budget(study.budget_per_dimension, problem.dimension)
+        return total * study.repetitions
+
+    @staticmethod
+    def budget(per_dimension: float, dimension: int) -> int:
+        return math.ceil(round(per_dimension * dimension, 6))
 
     def with_repetitions(self, repetitions: int) -> "Plan":
         return replace(self, study=self.study.model_copy(update={"repetitions": repetitions}))

@@ -7,7 +7,12 @@ from pathlib import Path
 
 from optscout.errors import InputError, unknown
 from optscout.features.catalog import GROUPS, MAX_POINTS
+from optscout.optimizers.base import Resumable
+from optscout.optimizers.catalog import BUILT_INS
 from optscout.policy.catalog import build
+from optscout.problems.suites import SUITES, kin
+from optscout.scout import design
+from optscout.scout.folds import family_splits
 from optscout.selection import settings
 from optscout.study import own_code
 from optscout.study.loading import StudyFile
@@ -26,6 +31,9 @@ def prepare(file: StudyFile) -> tuple[Plan, dict[str, bytes]]:
     """Check a study, and return its plan and the outside data to store with it, by file name."""
     study = file.study
     _check_size(study)
+    for i, problems in enumerate(study.problems):
+        with _blaming(f"problems.{i}"):
+            SUITES[problems.suite].check()
     revisions, code = _revisions(study, file.folder)
     plan = Plan(study, file.text, revisions, code)
     if len({str(problem) for problem in plan.problems}) < len(plan.problems):
@@ -53,6 +61,8 @@ def prepare(file: StudyFile) -> tuple[Plan, dict[str, bytes]]:
     _check_names("costs.rival_oracle", study.costs.rival_oracle, coverage)
     if study.selector:
         _check_selector(plan, coverage)
+    if study.scout:
+        _check_scout(plan)
     return plan, imports
 
 
@@ -115,6 +125,10 @@ def _revisions(study: Study, folder: Path) -> tuple[dict[str, str], dict[str, Ow
         revisions[name] = f"{code[name].digest}.{own.revision}"
     for group in study.features.groups if study.features else ():
         revisions[f"features:{group}"] = str(GROUPS[group].revision)
+    if study.scout:
+        sampled = (GROUPS[group].revision for group in design.SAMPLE_GROUPS)
+        revisions["probes"] = ".".join(map(str, (design.PROBE_REVISION, *sampled)))
+        revisions["scout"] = str(design.REVISION)
     return revisions, code
 
 
@@ -167,4 +181,46 @@ def _check_selector(plan: Plan, coverage: Coverage) -> None:
         raise InputError(
             f"problems.instances: holding out instances needs at least {settings.MIN_INSTANCES}, "
             f"not {instances}"
+        )
+
+
+def _check_scout(plan: Plan) -> None:
+    study = plan.study
+    assert study.scout is not None
+    for key in ("selector", "own_problems", "data"):
+        if getattr(study, key):
+            raise InputError(f"{key}: a study with a [scout] table cannot have this one too")
+    if study.costs.measure != "ert" or study.costs.imputation != "spent":
+        raise InputError("costs: a scout needs the measure 'ert' and the imputation 'spent'")
+    if len(study.optimizers) < 2:
+        raise InputError("optimizers: a scout needs at least two to pick from")
+    for i, entry in enumerate(study.optimizers):
+        if not issubclass(BUILT_INS.get(entry.name, object), Resumable):
+            able = [name for name, kind in BUILT_INS.items() if issubclass(kind, Resumable)]
+            raise InputError(
+                f"optimizers.{i}: a scout cannot pause {entry.name}; use {', '.join(able)}"
+            )
+        if entry.budget_per_dimension or entry.functions or entry.dimensions:
+            raise InputError(
+                f"optimizers.{i}: a scout needs every optimizer on every problem, with one budget"
+            )
+        if entry.shown in (design.SCOUT, design.SCHEDULE):
+            raise InputError(f"optimizers.{i}: the label {entry.shown!r} is the scout's own")
+    suites = [problems.suite for problems in study.problems]
+    for test in study.scout.tests:
+        if test not in suites:
+            raise InputError(f"scout.tests: {unknown('suite of this study', test, set(suites))}")
+    families = {
+        f"{problem.suite}/{problem.function}": kin(problem.suite, problem.function)
+        for problem in plan.problems
+        if problem.suite not in study.scout.tests
+    }
+    outer = family_splits(families, list(families), families, study.scout.folds)
+    inner = (
+        family_splits(families, s.training, s.training, study.scout.inner_folds) for s in outer
+    )
+    if not outer or not all(inner):
+        raise InputError(
+            "problems: a scout needs training functions of more families, to hold some out for "
+            "validation and some of the rest for its search"
         )

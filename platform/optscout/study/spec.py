@@ -21,6 +21,7 @@ from pydantic import (
 from optscout.errors import unknown
 from optscout.features.catalog import GROUPS, PAPER_CHEAP
 from optscout.problems.suites import SUITES
+from optscout.scout import design
 from optscout.selection.settings import DEFAULT_EXPONENTS, PAPER_EXPONENTS, SVR, Settings
 
 MAX_UNITS = 1_000_000
@@ -73,6 +74,12 @@ def _refuse_repeats(items: Iterable[object], message: str) -> None:
 def _group(name: str) -> str:
     if name not in GROUPS:
         raise ValueError(unknown("feature group", name, GROUPS))
+    return name
+
+
+def _scout_group(name: str) -> str:
+    if name not in design.GROUPS:
+        raise ValueError(unknown("group", name, design.GROUPS))
     return name
 
 
@@ -246,6 +253,19 @@ class Validation(Section):
     paper_exponents: Exponents = list(PAPER_EXPONENTS)
 
 
+class Scout(Section):
+    tests: Annotated[list[Annotated[str, Folded]], Listed] = []
+    groups: Annotated[
+        list[Annotated[str, Folded, AfterValidator(_scout_group)]], Listed, Distinct
+    ] = list(design.GROUPS)
+    turns: Annotated[Counts, AfterValidator(sorted), Field(max_length=12)] = list(design.TURNS)
+    folds: Annotated[int, Field(ge=2)] = 5
+    inner_folds: Annotated[int, Field(ge=2)] = 2
+    population: Annotated[int, Field(ge=2, le=1000)] = 8
+    generations: Annotated[int, Field(ge=0, le=1000)] = 4
+    ablation: bool = False
+
+
 class Execution(Section):
     attempts: Count = 3
     unit_time_limit: Positive = 6 * 3600
@@ -268,6 +288,7 @@ class Study(Section):
     costs: Costs = Field(default_factory=Costs)
     selector: Selector | None = None
     validation: Validation = Field(default_factory=Validation)
+    scout: Scout | None = None
     execution: Execution = Field(default_factory=Execution)
 
     @field_validator("optimizers", mode="before")

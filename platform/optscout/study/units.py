@@ -5,11 +5,14 @@ import json
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
+from optscout.scout.design import Design
 from optscout.selection.settings import Settings
 from optscout.study.own_code import OwnCode
 from optscout.study.spec import OptimizerEntry, OwnProblem
 
 if TYPE_CHECKING:
+    from optscout.scout.episodes import Episodes
+    from optscout.scout.folds import Split
     from optscout.selection.dataset import Dataset
 
 FINAL = "final"  # The fold of the fit that uses all data.
@@ -90,4 +93,60 @@ class FitUnit:
         return f"{self.settings.protocol} fit on {self.feature_set} features, fold {self.fold}"
 
 
-Unit: TypeAlias = RunUnit | FeatureUnit | FitUnit
+@dataclass(frozen=True, slots=True)
+class ProbeUnit:
+    """All of a scout's probes of one problem, as one of its runs would make them."""
+
+    kind: ClassVar[str] = "features"
+    key: str
+    seed: int
+    problem: ProblemId
+    repetition: int
+    target: float
+
+    def __str__(self) -> str:
+        return f"probes of {self.problem}, repetition {self.repetition}"
+
+
+@dataclass(frozen=True, slots=True)
+class ScoutFitUnit:
+    """One design, trained and scored on each of some splits.
+
+    `purpose` is "search" for a genome and "advice" for the selector that ranks from a sample, which
+    has no design. Otherwise it names the variant. A model is stored only if it has `notes`.
+    """
+
+    kind: ClassVar[str] = "fits"
+    key: str
+    seed: int
+    purpose: str
+    fold: str
+    episodes: "Episodes"
+    splits: tuple["Split", ...]
+    design: Design | None
+    notes: dict[str, Any] | None = None
+
+    def __str__(self) -> str:
+        return f"the scout's fit for {self.purpose}, fold {self.fold}"
+
+
+@dataclass(frozen=True, slots=True)
+class ScoutRunUnit:
+    """One real run of a trained scout, or of the schedule."""
+
+    kind: ClassVar[str] = "runs"
+    key: str
+    seed: int
+    problem: ProblemId
+    label: str
+    model: bytes
+    model_key: str
+    repetition: int
+    budget: int
+    precision: float
+
+    def __str__(self) -> str:
+        return f"{self.label} on {self.problem}, repetition {self.repetition}"
+
+
+Unit: TypeAlias = RunUnit | FeatureUnit | FitUnit | ProbeUnit | ScoutFitUnit | ScoutRunUnit
