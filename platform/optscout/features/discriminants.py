@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from optscout.arrays import Bools, Floats, Ints
+from optscout.compiled import kernel
 from optscout.features.quantization import DRAWS, subclasses
 
 EM_STEPS = 5
@@ -69,8 +70,8 @@ def lda(folds: Folds) -> Floats:
     means, scatter = folds.centred()
     freedom = np.maximum(folds.counts.sum(axis=0) - 2, 1)
     covariance = scatter.sum(axis=0) / freedom[:, None, None]
-    _cholesky(covariance)
-    weights = np.linalg.solve(covariance, (means[1] - means[0])[..., None])[..., 0]
+    whiten = _whitening(covariance)
+    weights = (whiten.mT @ (whiten @ (means[1] - means[0])[..., None]))[..., 0]
     midpoint = (weights * means.mean(axis=0)).sum(axis=1)
     offsets = np.log(folds.counts[1] / folds.counts[0]) - midpoint
     return np.asarray(
@@ -84,10 +85,9 @@ def qda(folds: Folds) -> Floats:
     if folds.counts.min() <= d:
         raise Unfit(f"qda needs more than {d} points of each class in every training set")
     means, scatter = folds.centred()
-    factors = _cholesky(scatter / (folds.counts - 1)[..., None, None])
-    whiten = np.linalg.inv(factors)
+    whiten = _whitening(scatter / (folds.counts - 1)[..., None, None])
     centres = whiten @ means[..., None]
-    offsets = np.log(folds.counts) - np.log(np.diagonal(factors, axis1=2, axis2=3)).sum(axis=2)
+    offsets = np.log(folds.counts) + np.log(np.diagonal(whiten, axis1=2, axis2=3)).sum(axis=2)
     residuals = np.empty((2, *folds.columns.shape))
     for _, f, part in folds.parts:
         residuals[..., part] = whiten[:, f] @ folds.columns[:, part] - centres[:, f]
@@ -109,14 +109,15 @@ def mda(folds: Folds, rng: np.random.Generator) -> Floats:
         (labels[:, None, part] == np.arange(labels[:, part].max() + 1)[:, None]).astype(float)
         for part in classes
     ]
-    split = shares[0].shape[1]
+    split, training = shares[0].shape[1], labels >= 0
+    products, sizes = folds.products.sum(axis=0), folds.counts.sum(axis=0)[:, None, None]
     for step in range(EM_STEPS):
         moments = [_apply(s, augmented[:, part].T) for s, part in zip(shares, classes, strict=True)]
-        weights = _maximise(np.concatenate(moments, axis=1), folds)
+        weights = _maximise(np.concatenate(moments, axis=1), products, sizes)
         if step < EM_STEPS - 1:
             shares = [
-                _expect(_apply(own, augmented[:, part]), labels[:, part] >= 0)
-                for own, part in zip(np.split(weights, [split], axis=1), classes, strict=True)
+                _expect(_apply(own, augmented[:, part]), training[:, part])
+                for own, part in zip((weights[:, :split], weights[:, split:]), classes, strict=True)
             ]
     scores = np.empty((weights.shape[1], n))
     for _, f, part in folds.parts:
@@ -130,14 +131,12 @@ def _apply(stack: Floats, matrix: Floats) -> Floats:
     return (stack.reshape(-1, stack.shape[2]) @ matrix).reshape(*stack.shape[:2], -1)
 
 
-def _maximise(moments: Floats, folds: Folds) -> Floats:
+def _maximise(moments: Floats, products: Floats, sizes: Floats) -> Floats:
     """Each subclass's log density as an affine function, from its sum and count (k, r, d + 1)."""
     sums, counts = moments[..., :-1], np.maximum(moments[..., -1:], 1e-300)  # Some may be empty.
     means = sums / counts
-    scatter = folds.products.sum(axis=0) - sums.mT @ means
-    covariance = scatter / folds.counts.sum(axis=0)[:, None, None]
-    _cholesky(covariance)
-    slopes = np.linalg.solve(covariance, means.mT).mT
+    whiten = _whitening((products - sums.mT @ means) / sizes)
+    slopes = means @ whiten.mT @ whiten
     offsets = np.log(counts) - 0.5 * (slopes * means).sum(axis=2, keepdims=True)
     return np.concatenate((slopes, offsets), axis=2)
 
@@ -150,13 +149,33 @@ def _expect(scores: Floats, training: Bools) -> Floats:
     return scores
 
 
-def _cholesky(covariances: Floats) -> Floats:
-    singular = Unfit("a covariance matrix is singular: too few points, or they lie in a plane")
-    try:
-        factors = np.linalg.cholesky(covariances)
-    except np.linalg.LinAlgError:
-        raise singular from None
-    # The columns have variance 1, so a spread this small is what rounding leaves of zero.
-    if np.diagonal(factors, axis1=-2, axis2=-1).min() < 1e-6:
-        raise singular
-    return np.asarray(factors)
+def _whitening(covariances: Floats) -> Floats:
+    """L⁻¹ for each covariance LLᵀ in a stack. LAPACK's overhead would dwarf matrices this small."""
+    d = covariances.shape[-1]
+    inverses = np.zeros(covariances.shape)
+    if not _invert_factors(covariances.reshape(-1, d, d), inverses.reshape(-1, d, d)):
+        raise Unfit("a covariance matrix is singular: too few points, or they lie in a plane")
+    return inverses
+
+
+@kernel(reorder=True)
+def _invert_factors(covariances: Floats, inverses: Floats) -> bool:
+    """Fill zeroed `inverses` by Gram–Schmidt, a row at a time. False if one is singular."""
+    for m in range(len(covariances)):
+        S, W = covariances[m], inverses[m]
+        for i in range(len(S)):
+            W[i, i], variance = 1.0, S[i, i]
+            for a in range(i):
+                L_ia = 0.0
+                for b in range(a + 1):
+                    L_ia += W[a, b] * S[i, b]
+                for b in range(a + 1):
+                    W[i, b] -= L_ia * W[a, b]
+                variance -= L_ia * L_ia
+            # The columns have variance 1, so one this small is what rounding leaves of zero.
+            if not variance >= 1e-12:
+                return False
+            scale = 1 / np.sqrt(variance)
+            for b in range(i + 1):
+                W[i, b] *= scale
+    return True

@@ -18,12 +18,14 @@ from optscout.compiled import kernel
 
 Singles: TypeAlias = NDArray[np.float32]
 Slots: TypeAlias = NDArray[np.int32]
+Rows: TypeAlias = NDArray[np.uint32]  # Unsigned, an index needs no test of its sign.
 
 PROTOTYPES = 6
 TRIES = 5
 OLVQ1_STEPS, OLVQ1_RATE = 40, 0.3  # Steps are per prototype.
 LVQ3_STEPS, LVQ3_RATE, LVQ3_WINDOW, LVQ3_DAMPING = 100, 0.03, 0.3, 0.1
 _SLOTS = PROTOTYPES + 1  # Rounding both classes' shares up adds one.
+_LANES = 64  # Room for ten folds' runs. A constant, so that loops over it are whole vectors.
 _FAR = 1e17  # Where unused slots lie.
 # The uniform numbers that one fold uses.
 DRAWS = (TRIES, _SLOTS * (OLVQ1_STEPS + LVQ3_STEPS) + 1)
@@ -32,18 +34,27 @@ DRAWS = (TRIES, _SLOTS * (OLVQ1_STEPS + LVQ3_STEPS) + 1)
 def subclasses(columns: Singles, boundary: int, fold: Ints, draws: Floats) -> Ints:
     """For each of k folds, each training point's subclass within its class, and −1 if held out."""
     points, runs = columns.T.copy(), len(draws) * TRIES
-    prototypes = np.full((_SLOTS, len(columns), runs), _FAR, np.float32)
+    prototypes = np.full((_SLOTS, len(columns), _LANES), _FAR, np.float32)
     splits, counts = np.zeros(runs, np.int64), np.zeros(runs, np.int64)
-    visits = np.empty((runs, DRAWS[1]), np.int64)
+    visits = np.zeros((DRAWS[1], _LANES), np.uint32)
     for f, uniform in enumerate(draws):
         rows, own = np.flatnonzero(fold != f), slice(f * TRIES, (f + 1) * TRIES)
         seeds, split = _first_prototypes(columns, points, rows, boundary, uniform[:, -1].copy())
         prototypes[: len(seeds), :, own] = points[seeds].mT
         splits[own], counts[own] = split, len(seeds)
-        visits[own] = rows[(uniform * len(rows)).astype(np.int64)]
+        _choose(rows, uniform, visits[:, own])
     prototypes = prototypes[: counts.max()]
-    _train(prototypes, splits, counts, points, boundary, visits)
-    return _label(prototypes.transpose(2, 0, 1).copy(), splits, counts, columns, boundary, fold)
+    _train(prototypes, splits, counts, columns, boundary, visits)
+    by_run = prototypes.transpose(2, 0, 1)[:runs].copy()
+    return _label(by_run, splits, counts, columns, boundary, fold)
+
+
+@kernel()
+def _choose(rows: Ints, uniform: Floats, visits: Rows) -> None:
+    """Turn uniform numbers (tries, steps) into the row that each step visits (steps, tries)."""
+    for step in range(len(visits)):
+        for attempt in range(TRIES):
+            visits[step, attempt] = rows[np.uint32(uniform[attempt, step] * len(rows))]
 
 
 @kernel()
@@ -80,8 +91,11 @@ def _inliers(
         i = members[(int(u * len(members)) + k * 1_000_003) % len(members)]
         _measure(columns, points[i], distances)
         distances[i] = np.inf
-        nearer_1 = _third_least(distances, rows[size_0:]) < _third_least(distances, rows[:size_0])
-        if nearer_1 == (i >= rows[size_0]):
+        # Class 1 has the majority unless three of class 0 come before its third.
+        third, before = _third_least(distances, rows[size_0:]), 0
+        for t in range(size_0):
+            before += distances[np.uint64(rows[t])] <= third
+        if (before < 3 and third < np.inf) == (i >= rows[size_0]):
             found[count] = i
             count += 1
     return found[:count]
@@ -101,26 +115,22 @@ def _third_least(values: Singles, rows: Ints) -> float:
 
 @kernel(reorder=True)
 def _train(
-    prototypes: Singles, splits: Ints, counts: Ints, points: Singles, boundary: int, visits: Ints
+    prototypes: Singles, splits: Ints, counts: Ints, columns: Singles, boundary: int, visits: Rows
 ) -> None:
-    """Move prototypes (slots, d, runs) towards points of their class, and away from others."""
-    slots, d, runs = prototypes.shape
-    x, pulls = np.empty((d, runs), np.float32), np.empty((slots, runs), np.float32)
-    rates = np.full((slots, runs), OLVQ1_RATE)
-    nearest, distances = np.zeros((2, runs), np.int32), np.empty((3, runs), np.float32)
+    """Move prototypes (slots, d, lanes) towards points of their class, and away from others."""
+    slots, d, _ = prototypes.shape
+    x, pulls = np.empty((d, _LANES), np.float32), np.empty((slots, _LANES), np.float32)
+    rates = np.full((slots, _LANES), OLVQ1_RATE)
+    nearest, distances = np.zeros((2, _LANES), np.int32), np.empty((3, _LANES), np.float32)
     for step in range(slots * (OLVQ1_STEPS + LVQ3_STEPS)):
-        for r in range(runs):
-            i = np.uint64(visits[r, step])
-            for j in range(d):
-                x[j, r] = points[i, j]
+        for j in range(d):
+            for r in range(_LANES):
+                x[j, r] = columns[j, visits[step, r]]
         _two_nearest(prototypes, x, nearest, distances)
         pulls[:] = 0
-        for r in range(runs):
-            a, b, label = (
-                np.uint32(nearest[0, r]),
-                np.uint32(nearest[1, r]),
-                visits[r, step] >= boundary,
-            )
+        for r in range(len(counts)):
+            a, b = np.uint32(nearest[0, r]), np.uint32(nearest[1, r])
+            label = visits[step, r] >= boundary
             sign_a = 1.0 if (a >= splits[r]) == label else -1.0
             sign_b = 1.0 if (b >= splits[r]) == label else -1.0
             left = (OLVQ1_STEPS + LVQ3_STEPS) * counts[r] - step
@@ -135,23 +145,23 @@ def _train(
                 pulls[a, r], pulls[b, r] = sign_a * rate, sign_b * rate * (b < counts[r])
         for p in range(slots):
             for j in range(d):
-                for r in range(runs):
+                for r in range(_LANES):
                     prototypes[p, j, r] += pulls[p, r] * (x[j, r] - prototypes[p, j, r])
 
 
 @kernel(reorder=True)
 def _two_nearest(prototypes: Singles, x: Singles, nearest: Slots, distances: Singles) -> None:
-    """Each run's two nearest slots (2, runs) and their squared distances, above a scratch row."""
-    slots, d, runs = prototypes.shape
+    """Each run's two nearest slots (2, lanes) and their squared distances, above a scratch row."""
+    slots, d, _ = prototypes.shape
     first, second, to_first, to_second = nearest[0], nearest[1], distances[0], distances[1]
     to_p = distances[2]
     to_first[:] = to_second[:] = np.inf
     for p in range(slots):
         to_p[:] = 0
         for j in range(d):
-            for r in range(runs):
+            for r in range(_LANES):
                 to_p[r] += (x[j, r] - prototypes[p, j, r]) ** 2
-        for r in range(runs):
+        for r in range(_LANES):
             a, b, to_a, to_b, new = first[r], second[r], to_first[r], to_second[r], to_p[r]
             first[r] = p if new < to_a else a
             second[r] = a if new < to_a else (p if new < to_b else b)
