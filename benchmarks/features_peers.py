@@ -21,32 +21,33 @@ from benchmarks.timing import cpu_seconds
 DIMENSION = 10
 SIZES = (500, 5000)
 BOX = (-5.0, 5.0)
-REPEATS = 9
+REPEATS = {500: 25, 5000: 5}
 ORIVEX_GROUPS = ("ela_distr", "ela_meta", "nbc", "ic")
+
+
+def rastrigin() -> Any:
+    return BareProblem("bbob", 15, DIMENSION, 1)
 
 
 def sample(n: int) -> tuple[Any, Any]:
     """Uniform points and their values on BBOB's rotated Rastrigin, alike in every environment."""
     X = np.random.default_rng(0).uniform(*BOX, (n, DIMENSION))
-    return X, np.asarray(_objective()(X))
+    return X, np.asarray(rastrigin()(X))
 
 
-def seconds_around_objective(work: Callable[[Callable[[Any], float]], object]) -> float:
-    """The CPU time of `work(objective)`, less that spent inside the objective."""
-    problem, clock, inside = _objective(), time.process_time, 0.0
+def seconds_around_objective(work: Callable[[Callable[[Any], float]], object]) -> tuple[float, int]:
+    """The CPU time of `work(objective)`, less that spent inside the objective, and its calls."""
+    problem, clock, inside, calls = rastrigin(), time.process_time, 0.0, 0
 
     def objective(x: Any) -> float:
-        nonlocal inside
+        nonlocal inside, calls
         start = clock()
+        calls += 1
         value: float = problem(x)
         inside += clock() - start
         return value
 
-    return cpu_seconds(lambda: work(objective), repeats=1) - inside
-
-
-def _objective() -> Any:
-    return BareProblem("bbob", 15, DIMENSION, 1)
+    return cpu_seconds(lambda: work(objective), repeats=1) - inside, calls
 
 
 def _pflacco() -> dict[str, float]:
@@ -66,12 +67,13 @@ def _pflacco() -> dict[str, float]:
         ela.calculate_ela_conv(X, y, objective, seed=0)
         ela.calculate_ela_local(X, y, objective, DIMENSION, *BOX, seed=0)
 
-    # The small sample goes first and twice, and so pays for imports.
     small, large = SIZES
+    seconds, calls = seconds_around_objective(probing)
     return {
-        f"cheap {small}": cpu_seconds(partial(cheap, *sample(small)), repeats=2),
+        f"cheap {small}": cpu_seconds(partial(cheap, *sample(small)), repeats=5),
         f"cheap {large}": cpu_seconds(partial(cheap, *sample(large)), repeats=1),
-        "probing": seconds_around_objective(probing),
+        "probing": seconds,
+        "probing calls": calls,
     }
 
 
@@ -83,7 +85,7 @@ def _orivex() -> dict[str, float]:
         compute(LandscapeSample(X, y, lower=lower, upper=upper), f"{group}.*", y_normalization=None)
 
     return {
-        f"{group} {n}": cpu_seconds(partial(one_group, *sample(n), group), REPEATS)
+        f"{group} {n}": cpu_seconds(partial(one_group, *sample(n), group), REPEATS[n])
         for n in SIZES
         for group in ORIVEX_GROUPS
     }

@@ -34,7 +34,7 @@ def measure() -> Iterator[Comparison]:
 def _against_pflacco() -> Iterator[Comparison]:
     theirs = _time_peer("pflacco")
     for n, target in ((5000, 50), (500, 40)):
-        ours = cpu_seconds(partial(compute_features, *peers.sample(n)), peers.REPEATS)
+        ours = cpu_seconds(partial(compute_features, *peers.sample(n)), peers.REPEATS[n])
         yield Comparison(
             f"All cheap groups, 10-D, n = {n:,}", "pflacco", ours, theirs[f"cheap {n}"], target
         )
@@ -42,9 +42,10 @@ def _against_pflacco() -> Iterator[Comparison]:
     probe = partial(
         compute_features, *peers.sample(500), groups=("ela_conv", "ela_local"), bounds=peers.BOX
     )
-    ours = min(peers.seconds_around_objective(lambda fun: probe(fun=fun)) for _ in range(2))
-    work = "Convexity and local search, 10-D, objective time excluded"
-    yield Comparison(work, "pflacco", ours, theirs["probing"], 10)
+    ours, calls = min(peers.seconds_around_objective(lambda fun: probe(fun=fun)) for _ in range(2))
+    work = f"Convexity and local search, 10-D, less the objective's {calls:,} calls"
+    peer = f"pflacco, less its {theirs['probing calls']:,}"
+    yield Comparison(work, peer, ours, theirs["probing"], 10)
 
 
 def _against_orivex() -> Iterator[Comparison]:
@@ -54,7 +55,7 @@ def _against_orivex() -> Iterator[Comparison]:
             # orivex does not count peaks.
             only_moments = group == "ela_distr"
             work = _moments if only_moments else partial(compute_features, groups=group)
-            ours = cpu_seconds(partial(work, *peers.sample(n)), peers.REPEATS)
+            ours = cpu_seconds(partial(work, *peers.sample(n)), peers.REPEATS[n])
             name = f"{group}{' moments' * only_moments}, 10-D, n = {n:,}"
             yield Comparison(name, "orivex", ours, theirs[f"{group} {n}"], 1.5)
 
@@ -64,10 +65,8 @@ def _moments(X: Floats, y: Floats) -> object:
 
 
 def _time_peer(name: str) -> dict[str, float]:
-    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
     command = [_environment(name), "-m", "benchmarks.features_peers", name]
-    output = subprocess.check_output(command, cwd=ROOT, env=os.environ | one_thread)
-    return dict(json.loads(output))
+    return dict(json.loads(subprocess.check_output(command, cwd=ROOT)))
 
 
 def _environment(name: str) -> str:
@@ -78,8 +77,11 @@ def _environment(name: str) -> str:
         raise SystemExit("uv builds the peers' environments; install it with `pip install uv`")
     folder = ROOT / "benchmarks" / ".envs" / name
     python = str(folder / "bin" / "python")
-    if not folder.exists():
-        subprocess.run([uv, "venv", "-q", "--python", PEER_PYTHON, str(folder)], check=True)
+    if not Path(python).exists():
+        subprocess.run(
+            [uv, "venv", "-q", "--clear", "--python", PEER_PYTHON, str(folder)], check=True
+        )
     packages = [f"{name}=={PEERS[name]}", "coco-experiment==2.8.2"]
-    subprocess.run([uv, "pip", "install", "-q", "--python", python, *packages], check=True)
+    install = [uv, "pip", "install", "-q", "--no-compile-bytecode", "--python", python]
+    subprocess.run([*install, *packages], check=True)
     return python
