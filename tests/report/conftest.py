@@ -1,3 +1,6 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +9,7 @@ from optscout.performance.costs import cost_matrix, cost_table
 from optscout.performance.ert import ert_intervals
 from optscout.performance.portfolio import best_portfolio
 from optscout.performance.runs import PROBLEM, RUN_COLUMNS
+from optscout.report.page import write_report
 from optscout.selection.dataset import Dataset
 from optscout.selection.settings import Settings
 from optscout.selection.validation import fit_fold, folds, summarise
@@ -17,6 +21,31 @@ TARGET = 1e-3
 @pytest.fixture(scope="session")
 def make_results():
     return simulated_results
+
+
+@pytest.fixture(scope="session")
+def hostile(tmp_path_factory):
+    """A written report with every section, in which all that a user can name is awkward."""
+    algorithms = ("<b>", "=1+1", "(1+1)_ES", r"_$\bad$ & 5%", r"[μ]\input{x}")
+    functions = ["@SUM(A1)", '"><i>', "$x^$", "*a,b;c", "{{ 7 * 7 }}", "#~|"]
+    results = simulated_results(
+        algorithms,
+        functions,
+        suites=("../../<i>",),
+        validations=[("function", "nested")],
+        rival_oracle=algorithms[:2],
+    )
+    results = replace(
+        results,
+        name="</title><script>console.log(1)</script>",
+        study_text="# </pre><b>\n",
+        notes=("<i>a note</i>",),
+        budgets=results.budgets | {"<b>": 500},
+        validations=(replace(results.validations[0], feature_set="<b>$_$"),),
+    )
+    folder = tmp_path_factory.mktemp("hostile") / "report"
+    page = write_report(results, folder)
+    return SimpleNamespace(results=results, folder=folder, page=page)
 
 
 def simulated_results(

@@ -23,13 +23,13 @@ MEASURES = ("ert", "sp1", "ecdf-area", "fixed-budget")
 
 # The factor of Bischl et al. (2012), section 4.1, and of PAR10.
 _PENALTY = 10.0
-_REFERENCE = "Each cost is divided by the lowest that any optimizer has on that problem. "
+_REFERENCE = "Each cost is divided by the lowest that any optimizer has on that problem."
 _IMPUTATIONS = {
-    "paper": "An unsolved problem costs ten times its largest finite cost among the optimizers "
-    "that are best on some problem, as in Bischl et al. (2012).",
-    "spent": "Optimizers that fail on a problem all get the same cost, so giving up early earns "
-    "nothing: ten times that of the slowest optimizer to solve it or, where known and higher, "
-    "the most that one of them spent over all its runs.",
+    "paper": "A failure gets an imputed cost, as in Bischl et al. (2012): ten times the problem's "
+    "largest finite cost among the optimizers that are best on some problem.",
+    "spent": "A failure gets an imputed cost: ten times that of the slowest optimizer to solve the "
+    "problem or, where known and higher, the most that a failing optimizer spent over all its "
+    "runs. All failures on a problem cost the same, so giving up early earns nothing.",
 }
 
 
@@ -50,7 +50,7 @@ class CostMatrix:
     left_out : list of (suite, function, dimension)
         The problems that no algorithm solved.
     method : str
-        The reference and the imputation, in words.
+        The reference and, if anything was imputed, the imputation, in words.
     """
 
     relative: pd.DataFrame
@@ -159,13 +159,14 @@ def cost_matrix(costs: pd.DataFrame, *, imputation: Literal["paper", "spent"]) -
     if imputation == "spent" and "spent" in costs:
         failure = np.fmax(failure, wide("spent").loc[solvable].mask(solved).max(axis=1))
     imputed = np.where(solved, finite, np.asarray(failure)[:, None])
+    has_failures = not solved.to_numpy().all()
     return CostMatrix(
         relative=pd.DataFrame(imputed, finite.index, finite.columns).div(reference, axis=0),
         solved=solved,
         reference=reference,
         winners=winners,
         left_out=list(problems[~solvable.to_numpy()]),
-        method=_REFERENCE + _IMPUTATIONS[imputation],
+        method=f"{_REFERENCE} {_IMPUTATIONS[imputation]}" if has_failures else _REFERENCE,
     )
 
 

@@ -25,6 +25,7 @@ BBOB_GROUPS = {
 
 _MOST_PANELS = 30
 _MOST_COLUMNS = 48
+_LETTERS_PER_INCH = 13
 _OTHERS = "other optimizers"
 
 
@@ -92,11 +93,16 @@ def scaling_plots(view: View) -> Iterator[Plot]:
         finite = rows["ert"][np.isfinite(rows["ert"])].to_numpy()
         if not len(finite):
             continue
-        ceiling = 10 * finite.max()
+        is_open = np.isinf(rows[["ert", "high"]].to_numpy()).any()
+        ceiling = 10 * finite.max() if is_open else rows[["ert", "high"]].max().max()
+        # Optimizers are set side by side, over a small share of the axis.
+        spread = 0.09 * np.log(dimensions[-1] / dimensions[0])
         for ax, function in zip(axes, functions, strict=True):
-            _draw_scaling(ax, view, rows[rows["function"] == function], ceiling)
+            _draw_scaling(ax, view, rows[rows["function"] == function], ceiling, spread)
             ax.set_title(short(function_name(function), 96 // columns))
-        axes[0].set(xscale="log", xlim=(dimensions[0] / 1.25, dimensions[-1] * 1.25))
+        axes[0].set(
+            xscale="log", xlim=(dimensions[0] / np.exp(spread), dimensions[-1] * np.exp(spread))
+        )
         ticks = dimensions[:: -(-len(dimensions) // 6)]
         axes[0].set_xticks(ticks, map(str, ticks))
         axes[0].xaxis.set_minor_locator(NullLocator())
@@ -108,8 +114,12 @@ def scaling_plots(view: View) -> Iterator[Plot]:
         yield Plot(
             f"scaling-{part.slug.replace(f'-{part.dimension}d', '')}",
             f"ERT against dimension: {part.suite_title}",
-            f"Target {plain(view.results.target)}. A level line means linear scaling. Hollow "
-            "markers at the top stand for an infinite ERT."
+            f"Target {plain(view.results.target)}. A level line means linear scaling."
+            + (
+                " Hollow markers at the top stand for an infinite ERT."
+                if len(finite) < len(rows)
+                else ""
+            )
             + (" Bars are 95% bootstrap intervals." if rows["low"].notna().any() else ""),
             figure,
         )
@@ -137,7 +147,7 @@ def relative_cost_plots(view: View) -> Iterator[Plot]:
             entries = _entries(view, names)
             caption = (
                 f"A performance profile: the share of {len(relative):,} problems that each "
-                "optimizer solves within a factor of the best."
+                "optimizer solves within a factor of the best. Higher is better."
             )
         else:
             _draw_per_function(ax, view, part, relative, solved, names)
@@ -192,11 +202,11 @@ def _draw_ecdfs(ax: Axes, view: View, runs: pd.DataFrame, hits: Floats, budgets:
     ax.grid()
 
 
-def _draw_scaling(ax: Axes, view: View, rows: pd.DataFrame, ceiling: float) -> None:
+def _draw_scaling(ax: Axes, view: View, rows: pd.DataFrame, ceiling: float, spread: float) -> None:
     for name, own in rows.sort_values("dimension").groupby("algorithm"):
         line = {**look(view, str(name)), "markersize": 3.2, "linewidth": 0.9}
         shift = (view.featured.index(str(name)) + 0.5) / len(view.featured) - 0.5
-        x = own["dimension"].to_numpy() * np.exp(0.22 * shift)
+        x = own["dimension"].to_numpy() * np.exp(spread * shift)
         failed = np.isinf(own["ert"].to_numpy())
         ax.plot(x, own["ert"].mask(failed), **line)
         if failed.any():
@@ -231,7 +241,11 @@ def _draw_per_function(
         ax.plot(at[done], costs[done], ls="", **look(view, name))
         ax.plot(at[~done], costs[~done], ls="", markerfacecolor="white", **look(view, name))
     labels = [short(part.label(function, dimension)) for _, function, dimension in relative.index]
-    fits = max(map(len, labels)) * len(labels) <= 11 * ax.figure.bbox.width / ax.figure.dpi
+    figure, longest = ax.get_figure(root=True), max(map(len, labels))
+    assert figure is not None
+    fits = longest * len(labels) <= _LETTERS_PER_INCH * (figure.get_figwidth() - 1)
+    if not fits:
+        figure.set_figheight(figure.get_figheight() + longest / _LETTERS_PER_INCH)
     ax.set_xticks(x, labels, rotation=0 if fits else 90)
     ax.tick_params(axis="x", length=0)
     ax.set(xlim=(-0.5, len(x) - 0.5), xlabel="Function", ylabel=view.cost_name)
@@ -243,7 +257,8 @@ def _draw_profile(ax: Axes, view: View, relative: pd.DataFrame) -> None:
     factors = np.geomspace(1, max(10, relative.max().max()), 400)
     for name, costs in relative.items():
         share = np.searchsorted(np.sort(costs), factors, side="right") / len(costs)
-        ax.plot(factors, share, drawstyle="steps-post", markevery=50, **look(view, str(name)))
+        marks = (50 * view.featured.index(str(name)) // len(view.featured), 50)
+        ax.plot(factors, share, drawstyle="steps-post", markevery=marks, **look(view, str(name)))
     log_axis(ax.xaxis, 1, factors[-1])
     ax.set(ylim=(-0.02, 1.03), xlabel=view.cost_name, ylabel="Share of problems")
     ax.grid()

@@ -157,7 +157,7 @@ def rank_test_tables(view: View) -> Iterator[Table]:
             f"The problems, out of {part.holds(relative).sum():,}, on which the row's optimizer "
             "is cheaper than the column's, and those on which it is dearer. Bold where it is "
             f"significantly better (p < {LEVEL}), by a two-sided Wilcoxon signed-rank test on log "
-            f"{view.cost_name} with failures imputed. p is Holm-corrected for the study's "
+            f"{view.cost_name}. p is Holm-corrected for the study's "
             f"{count(len(corrected), 'test')}."
             + (" The CSV file has every pair." if view.is_crowded else ""),
             ["Optimizer", *names],

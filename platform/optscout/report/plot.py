@@ -12,9 +12,11 @@ from matplotlib import style
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
+from PIL import Image
 
 from optscout.report.view import View
 
@@ -31,8 +33,11 @@ _MARKERS = "os^DvPX<>p"
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 _STYLE = {
+    "figure.dpi": 200,
     "font.size": 8,
     "axes.titlesize": 8.5,
+    # Otherwise every title measures all the ticks of its panel, on every draw.
+    "axes.titley": 1.0,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.linewidth": 0.6,
@@ -65,10 +70,16 @@ class Plot:
 
     def save(self, folder: Path) -> None:
         """Write the figure as PNG and as PDF."""
-        self.figure.savefig(folder / f"{self.name}.png", dpi=220)
+        figure, canvas = self.figure, FigureCanvasAgg(self.figure)
+        canvas.draw()
+        # A palette halves the size of the page.
+        pixels = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+        pixels.quantize(method=Image.Quantize.MAXCOVERAGE).save(
+            folder / f"{self.name}.png", dpi=(figure.dpi, figure.dpi)
+        )
         # The layout is settled now, and solving it again would cost as much as drawing.
-        self.figure.set_layout_engine(None)
-        self.figure.savefig(folder / f"{self.name}.pdf", metadata={"CreationDate": None})
+        figure.set_layout_engine(None)
+        figure.savefig(folder / f"{self.name}.pdf", metadata={"CreationDate": None})
 
 
 @contextmanager
@@ -96,7 +107,7 @@ def panels(
 
 def look(view: View, algorithm: str) -> dict[str, Any]:
     """The colour and marker that a featured optimizer has in every figure."""
-    place = view.featured.index(algorithm)
+    place = view.by_prominence.index(algorithm)
     return {"color": _COLOURS[place], "marker": _MARKERS[place]}
 
 

@@ -6,7 +6,7 @@ from optscout.report import optimizer_plots, optimizer_tables, selector_plots, s
 from optscout.report.blocks import Block, Folded, Listing, Section, Terms, first_open
 from optscout.report.rival import remark
 from optscout.report.view import View
-from optscout.report.words import charges_features, plain
+from optscout.report.words import COST_IN_WORDS, charges_features, plain
 
 _MEASURES = {
     "ert": "The cost is the expected running time (ERT): the evaluations of all runs, divided by "
@@ -15,14 +15,8 @@ _MEASURES = {
     "the success rate.",
     "ecdf-area": "The cost is the geometric-mean runtime over runs and targets, a miss counting as "
     "the budget. Its logarithm is the area above the runtime ECDF.",
-    "fixed-budget": "The cost is the geometric-mean distance to the optimal value at a fixed "
-    "budget, and no less than the target.",
-}
-_UNITS = {
-    "ert": "The evaluations that an optimizer is expected to need",
-    "sp1": "The evaluations that an optimizer is expected to need",
-    "ecdf-area": "An optimizer's typical evaluations to reach a target",
-    "fixed-budget": "An optimizer's distance from the optimal value",
+    "fixed-budget": "The cost is the geometric-mean distance to the optimal value at the budget "
+    "that the study file names, and no less than the target.",
 }
 
 
@@ -34,8 +28,8 @@ def _selection(view: View) -> Iterator[Block]:
         "features, and picks an optimizer. It is scored on samples that it was not trained on."
     )
     terms = {
-        view.cost_name: f"{_UNITS[view.results.measure]}, over the lowest of any optimizer on "
-        "that problem. 1 is the best possible.",
+        view.cost_name: f"A cost, {COST_IN_WORDS[view.results.measure]}, divided by the lowest "
+        "of any optimizer on that problem. 1 is the best.",
         "Single best solver": "The one optimizer that did best in training, used on everything.",
         "Oracle": "A perfect choice among the selector's optimizers, made with hindsight.",
         "Gap closed": "0% at the single best solver and 100% at the oracle, in mean log cost. "

@@ -98,7 +98,8 @@ def neighbour_plots(view: View) -> Iterator[Plot]:
             add_legend(figure, entries)
             caption = (
                 "Each held-out function's median cost, and its nearest neighbour, as in Figure 2 "
-                "of Bischl et al. (2012). The most isolated functions come last."
+                "of Bischl et al. (2012). The most isolated come last: if costs grow towards the "
+                "bottom, the selector fails where it has seen nothing alike."
             )
         yield Plot(
             f"selector-neighbours-{place}",
@@ -131,7 +132,8 @@ def feature_maps(view: View) -> Iterator[Plot]:
         looks = [(name, {**line, "ls": ""}, rows) for name, line, rows in looks if rows.any()]
 
         figure, (ax,) = panels(1, 1, 3.6)
-        for _, line, rows in looks:
+        # The commonest winner goes underneath, so that it hides no other.
+        for _, line, rows in sorted(looks, key=lambda each: -each[2].sum()):
             ax.plot(*xy[rows].T, alpha=0.75, markersize=4 if len(xy) < 1000 else 2, **line)
         centres = pd.DataFrame(xy).groupby([samples[c].to_numpy() for c in PROBLEM[1:]]).median()
         if len(centres) <= _MOST_LABELS:
@@ -191,18 +193,17 @@ def _draw_neighbours(costs: Axes, distances: Axes, table: pd.DataFrame, cost_nam
     for name in ("model", "oracle"):
         costs.plot(table[name], y, linestyle="", **_LOOKS[name])
     log_axis(costs.xaxis, 1, table["model"].max())
-    costs.set_yticks(y, map(short, table.index))
-    costs.set(xlabel=f"Median {cost_name}", ylabel="Held-out function")
-    distances.barh(y, table["distance"], height=0.55, color=GREY)
-    distances.set_yticks(y, map(short, table["neighbour"]))
-    distances.yaxis.tick_right()
-    distances.yaxis.set_label_position("right")
-    distances.set(
-        xlabel="Distance in feature space", ylabel="Its nearest neighbour", xlim=(0, None)
-    )
-    for ax in (costs, distances):
-        ax.set_ylim(len(y) - 0.4, -0.6)
-        ax.tick_params(axis="y", length=0)
+    costs.set_xlabel(f"Median {cost_name}")
+    distances.hlines(y, 0, table["distance"], color=GREY, linewidth=5)
+    distances.set(xlabel="Distance in feature space", xlim=(0, None))
+    for ax, names, x, side in (
+        (costs, ["Held out", *table.index], -0.02, "right"),
+        (distances, ["Nearest", *table["neighbour"]], 1.02, "left"),
+    ):
+        # Plain text, since a tick for each row takes several times as long to draw.
+        for row, name in enumerate(names, start=-1):
+            ax.text(x, row, short(name), ha=side, va="center", transform=ax.get_yaxis_transform())
+        ax.set(ylim=(len(y) - 0.4, -0.6), yticks=[])
         ax.grid(axis="x")
 
 

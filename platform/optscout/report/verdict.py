@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 import pandas as pd
 
+from optscout.performance.rank_tests import LEVEL, pairwise_tests
 from optscout.report.rival import against_rival
 from optscout.report.view import View
 from optscout.report.words import (
+    COST_IN_WORDS,
     HOLDOUTS,
     charges_features,
     count,
@@ -22,6 +24,8 @@ from optscout.study.results import Results
 
 # Geometric means closer than this differ by rounding alone.
 _TIE = 1e-9
+# A second baseline gets a line if it differs from the first by this factor, or changes the answer.
+_NOTABLE = 1.05
 # With fewer, a selector no better than its baseline wins on all of them more than 2.5% of the
 # time, and no bootstrap interval can show that.
 _FEWEST_FUNCTIONS = 6
@@ -99,10 +103,10 @@ def _selector(view: View) -> Iterator[str]:
         )
     else:
         yield "A perfect choice does not beat the single best solver, so there is no gap to close."
-    if hindsight > ratio * (1 + _TIE):
+    if hindsight > _NOTABLE * ratio or ratio <= 1 - _TIE < hindsight:
         yield (
-            f"Against the best optimizer in hindsight ({alone.idxmin()}), the selector costs "
-            f"{number(hindsight, 3)} times as much."
+            "The single best solver differs from fold to fold. Against always running "
+            f"{alone.idxmin()}, the selector costs {number(hindsight, 3)} times as much."
         )
 
 
@@ -156,13 +160,23 @@ def _optimizers(view: View) -> Iterator[str]:
         lead = relative[names[1]] - relative[names[0]]
         yield (
             f"Next is {names[1]}, which costs {number(means[1] / means[0], 3)} times as much: "
-            f"more on {count((lead > 0).sum(), 'problem')}, and less on {(lead < 0).sum():,}."
+            f"more on {count((lead > 0).sum(), 'problem')}, and less on {(lead < 0).sum():,}. "
+            + _significance(relative, *names[:2])
         )
     if means[0] > 1 + _TIE:
         yield (
             f"A perfect choice for each problem would cost {number(1 / means[0], 3)} times as "
             f"much as {names[0]}. No selector was trained."
         )
+
+
+def _significance(relative: pd.DataFrame, best: str, second: str) -> str:
+    # A function counts once, however many dimensions it has. The pair was picked after a look
+    # at all pairs, so it is corrected for all.
+    logs = pd.DataFrame(np.log(relative)).groupby(["suite", "function"]).mean()
+    tests = pairwise_tests(pd.DataFrame(np.exp(logs)))
+    won = tests[(tests["first"] == best) & (tests["second"] == second) & (tests["p_holm"] < LEVEL)]
+    return f"Across functions, that lead {'is significant' if len(won) else 'may be chance'}."
 
 
 def _basis(view: View) -> Iterator[str]:
@@ -173,7 +187,7 @@ def _basis(view: View) -> Iterator[str]:
     if kept < everything:
         all_ran = kept + len(view.costs.left_out) == everything
         problems = f"the {problems} that {'' if all_ran else 'all ran and '}some optimizer solved"
-    yield f"Costs are geometric means of {view.cost_name} over {problems}."
+    yield f"Cost is {COST_IN_WORDS[view.results.measure]}, as a geometric mean over {problems}."
 
 
 # Each says what it has to say of a study, which may be nothing. The first line is the headline.

@@ -81,7 +81,12 @@ class View:
 
     @cached_property
     def featured(self) -> list[str]:
-        """The optimizers that get a colour and a column, in the study's order.
+        """The optimizers that get a colour and a column, in the study's order."""
+        return [name for name in self.algorithms if name in self.by_prominence]
+
+    @cached_property
+    def by_prominence(self) -> list[str]:
+        """The featured optimizers, in the order in which they get the clearest colours.
 
         From too many, those that the study ran come first, then the portfolio, the rival oracle's
         members, and those that are best most often.
@@ -94,10 +99,10 @@ class View:
             by_merit = list(
                 self.summary["best_on"].sort_values(ascending=False, kind="stable").index
             )
-        asked_for = dict.fromkeys([*results.budgets, *results.portfolio, *results.rival_oracle])
+        named = dict.fromkeys([*results.budgets, *results.portfolio, *results.rival_oracle])
+        asked_for = [name for name in named if name in self.algorithms]
         room = min(max(len(asked_for), MOST_FEATURED - 2), MOST_FEATURED)
-        chosen = list(dict.fromkeys([*asked_for, *by_merit]))[:room]
-        return [name for name in self.algorithms if name in chosen]
+        return list(dict.fromkeys([*asked_for, *by_merit]))[:room]
 
     @property
     def is_crowded(self) -> bool:

@@ -12,6 +12,12 @@ COST = {
     "ecdf-area": "Geometric-mean runtime",
     "fixed-budget": "Error at the budget",
 }
+COST_IN_WORDS = {
+    "ert": "the expected number of evaluations to reach the target (ERT)",
+    "sp1": "the expected number of evaluations to reach the target (SP1)",
+    "ecdf-area": "the typical number of evaluations to reach a target",
+    "fixed-budget": "the distance from the optimal value at a fixed budget",
+}
 RELATIVE_COST = {
     "ert": "relERT",
     "sp1": "relative SP1",
