@@ -108,6 +108,9 @@ def evaluate(
             f"{scenario} is a file; give an ASlib folder, or FEATURES and COSTS tables"
         )
     data = read_scenario(scenario) if costs is None else read_tables(scenario, costs)
-    log.info("Cross-validating on %d instances", len(data.instances))
+    measure = data.measure if data.cutoff is None else "PAR10"
+    log.info("Cross-validating on %d instances, by mean %s", len(data.instances), measure)
+    if data.feature_costs.any():
+        log.info("Selectors pay %.4g for features, on average", data.feature_costs.mean())
     rows: list[Any] = compare(data, seed=seed, models=models or ()).to_dict("records")
     print_rows(rows, as_json)

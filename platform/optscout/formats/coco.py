@@ -12,6 +12,7 @@ from optscout.formats.ioh import from_old_log
 from optscout.formats.logs import INTERRUPTED, UNMATCHED, Block, Notes, Run, Series, read_blocks
 
 _BEST_COLUMN = 2
+_OLD_IOH = '"function evaluation"'
 # A data file has a row at least once a decade, so it ends within this factor of the index's value.
 _LOGGING_STEP = 10.5
 
@@ -27,10 +28,15 @@ def read_coco(bundle: Bundle, notes: Notes) -> list[Series]:
             else:
                 notes.add("runs whose data file is missing are left out", entry.data_path)
 
+    listed = {data_file for _, data_file in by_data_file}
+    for name in bundle.names(".dat"):
+        if name not in listed and "_DIM" in name and bundle.text(name).startswith(("%", _OLD_IOH)):
+            notes.add("data files that no index lists are left out", name)
+
     series = []
     for (folder, data_file), entries in by_data_file.items():
         text = bundle.text(data_file)
-        is_ioh = text.startswith('"function evaluation"')
+        is_ioh = text.startswith(_OLD_IOH)
         blocks = _blocks(text, data_file, notes)
         if sum(len(entry.items) for entry in entries) > len(blocks):
             entries = _without_copies(entries, data_file, notes)

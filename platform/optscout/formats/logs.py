@@ -113,8 +113,8 @@ def runs_frame(series: Sequence[Series], source: str, notes: Notes) -> pd.DataFr
         seen.add((*cell, *content))
         for instance, evaluations, block in one.runs:
             length = max(evaluations, int(block.evaluations.max()))
-            repetition = repetitions[*cell, instance]
             repetitions[*cell, instance] += 1
+            repetition = repetitions[*cell, instance]
             rows.append((*cell, instance, repetition, length, one.optimum, *_improvements(block)))
     return in_reading_order(pd.DataFrame(rows, columns=RUN_COLUMNS)).reset_index(drop=True)
 
