@@ -1,0 +1,205 @@
+"""Outside data in a study, and a study's data in other tools."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from optscout.errors import DataWarning, InputError, OptscoutError
+from optscout.formats.aslib import read_scenario
+from optscout.formats.coco_export import write_coco
+from optscout.formats.sources import read_source
+from optscout.performance.ert import ert_table
+from optscout.study import history
+from optscout.study.execute import execute
+from optscout.study.export import export_study
+from optscout.study.loading import load_study
+from optscout.study.prepare import prepare
+from optscout.study.sources import ert_of
+from optscout.study.workspace import Workspace
+
+NAMES = ["=1+1", "(1+1)_ES", "<b>, 'μ' = 5%"]
+TARGETS = [10, 0.1, 1e-3, 1e-8]
+KEY = ["algorithm", "function", "dimension", "target"]
+PROBLEMS = "[problems]\nfunctions = [1, 3, 8]\ndimensions = [2]\ninstances = '1-3'\n"
+STUDY = f"""
+budget_per_dimension = 200
+repetitions = 2
+optimizers = [
+    {{ name = "bfgs", label = "{NAMES[0]}" }},
+    {{ name = "ls-step", label = "{NAMES[1]}" }},
+    {{ name = "ls-fminbnd", label = "{NAMES[2]}" }},
+]
+{PROBLEMS}
+[features]
+groups = ["ela_meta"]
+"""
+TABLE = "algorithm,function,dimension,target,ert\nA,1,2,1e-3,5\nA,2,2,1e-3,6\nB,1,2,1e-3,7\n"
+
+COCOPP = """
+import json, sys
+import cocopp
+
+targets, rows = json.loads(sys.argv[1]), []
+for folder in sys.argv[2:]:
+    for data in cocopp.pproc.DataSetList(folder):
+        for target, ert in zip(targets, data.detERT(targets)):
+            rows.append([data.algId, str(data.funcId), data.dim, target, float(ert)])
+print(json.dumps(rows))
+"""
+
+
+def run(study):
+    """Do a study's runs and samples in this process."""
+    plan, imports = prepare(load_study(str(study)))
+    workspace = Workspace(str(study.with_suffix("")), must_exist=False)
+    workspace.create()
+    for name, content in imports.items():
+        workspace.store.write(name, content)
+    history.begin(workspace, plan, 0)
+    for kind, units in (("runs", plan.runs()), ("features", plan.features())):
+        if rows := [execute(unit) for unit in units]:
+            workspace.append(kind, rows)
+    return study.with_suffix("")
+
+
+def erts(source, targets=TARGETS):
+    table = ert_of([str(source)], targets, allow_incomplete=False)
+    return table.set_index(KEY)["ert"].to_dict()
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    study = tmp_path_factory.mktemp("export") / "study.toml"
+    study.write_text(STUDY, encoding="utf-8")
+    return run(study)
+
+
+@pytest.fixture(scope="module")
+def coco(workspace, optscout):
+    optscout("export", workspace, "--to", "coco", "--output", workspace.with_name("coco"))
+    return workspace.with_name("coco")
+
+
+def test_cocopp_reads_our_export_to_the_same_erts(workspace, coco, write, tmp_path):
+    # With listings in its cache, cocopp does not download them on import.
+    suites = ("noisy", "biobj", "largescale", "mixint", "constrained", "boxed")
+    for folder in ("", "/bbob", *(f"/bbob-{suite}" for suite in suites)):
+        url = f"https://numbbo.github.io/data-archive/data-archive{folder}"
+        write(f"cocopp/das/da{folder}/coco_archive_definition.txt", repr([("_url_", url)]))
+    done = subprocess.run(
+        [sys.executable, "-c", COCOPP, json.dumps(TARGETS), *coco.iterdir()],
+        env=os.environ | {"XDG_CACHE_HOME": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    # cocopp calls an algorithm by its folder.
+    names = dict(zip(["1+1", "(1+1)_ES", "b_μ_5"], NAMES, strict=True))
+    rows = json.loads(done.stdout.splitlines()[-1])
+    theirs = {(names[folder], *key): ert for folder, *key, ert in rows}
+    assert theirs == pytest.approx(erts(workspace), rel=1e-12)
+    assert set(np.isfinite(list(theirs.values()))) == {True, False}
+
+
+def test_we_read_our_coco_export_to_the_same_erts(workspace, coco):
+    assert erts(coco) == erts(workspace)
+
+
+def test_coco_folders_are_distinct_and_stay_inside(coco, tmp_path):
+    names = ["../a", "A", "a?"]
+    runs = read_source(coco)
+    runs["algorithm"] = runs["algorithm"].map(dict(zip(NAMES, names, strict=True)))
+    folders = write_coco(runs, tmp_path / "out")
+    assert {folder.parent for folder in folders} == {tmp_path / "out"}
+    assert len({folder.name.lower() for folder in folders}) == 3
+    assert set(read_source(tmp_path / "out")["algorithm"]) == set(names)
+
+
+def test_coco_holds_only_its_own_suites(coco, tmp_path):
+    runs = read_source(coco)
+    with pytest.raises(InputError, match="export to CSV instead"):
+        write_coco(runs.assign(suite="own"), tmp_path)
+    with pytest.warns(DataWarning, match="18 runs are left out"):
+        write_coco(runs.assign(suite=np.where(runs["function"] == "1", "own", "bbob")), tmp_path)
+
+
+def test_the_aslib_export_holds_the_erts_and_keeps_functions_together(workspace, tmp_path):
+    export_study(Workspace(str(workspace)), "aslib", tmp_path, allow_incomplete=False)
+    scenario, expected = read_scenario(tmp_path), erts(workspace)
+    assert (scenario.algorithms, scenario.measure, scenario.cutoff) == (tuple(NAMES), "ert", None)
+    functions = [name.split("_")[1] for name in scenario.instances]
+    ert = np.array([[expected[name, f, 2, 1e-3] for name in NAMES] for f in functions])
+    solved = np.isfinite(ert)
+    np.testing.assert_allclose(scenario.costs[solved], ert[solved])
+    assert set(scenario.feature_costs) == {100}
+    folds = scenario.folds[0]
+    assert len(set(zip(functions, folds, strict=True))) == len(set(folds)) == len(set(functions))
+
+
+def test_the_csv_export_is_enough_to_recompute_its_erts(workspace, tmp_path):
+    export_study(Workspace(str(workspace)), "csv", tmp_path, allow_incomplete=False)
+    assert erts(tmp_path / "ert.csv", [1e-3]) == erts(workspace, [1e-3])
+
+    runs, steps, table = (
+        pd.read_csv(tmp_path / f"{n}.csv") for n in ("runs", "improvements", "ert")
+    )
+    assert set(runs["algorithm"]) == {"'=1+1", *NAMES[1:]}
+    key = ["algorithm", "function", "instance", "repetition"]
+    hits = steps.merge(runs).query("value - optimum <= 1e-3").groupby(key)["evaluation"].min()
+    runs = runs.join(hits, on=key)
+    cells = runs.assign(spent=runs["evaluation"].fillna(runs["evaluations"])).groupby(key[:2])
+    recomputed = cells["spent"].sum() / cells["evaluation"].count()
+    assert recomputed.to_dict() == pytest.approx(table.set_index(key[:2])["ert"].to_dict())
+    assert len(pd.read_csv(tmp_path / "features.csv")) == 9
+
+
+def test_a_workspace_keeps_its_own_copy_of_outside_data(coco, write, tmp_path):
+    table = write("table.csv", TABLE)
+    data = f"""
+        [[data]]
+        path = '{coco}'
+        algorithms = ["=1+1"]
+        label = "last year"
+        [[data]]
+        path = "table.csv"
+    """
+    workspace = run(write("study.toml", PROBLEMS + data))
+    table.unlink()
+
+    source = ert_table(read_source(coco), [1e-3]).query("algorithm == '=1+1'")
+    expected = {("last year", r.function, 2, 1e-3): r.ert for r in source.itertuples()}
+    expected |= {("A", "1", 2, 1e-3): 5, ("B", "1", 2, 1e-3): 7}
+    assert erts(workspace, None) == expected
+    for copy in (workspace / "imports").iterdir():
+        copy.unlink()
+    with pytest.raises(OptscoutError, match="missing or damaged"):
+        erts(workspace, None)
+
+
+def test_a_study_may_consist_of_a_table(write):
+    write("table.csv", TABLE)
+    workspace = run(write("study.toml", f"{PROBLEMS}[[data]]\npath = 'table.csv'"))
+    assert list(erts(workspace, None).values()) == [5, 7]
+
+
+@pytest.mark.parametrize(
+    ("override", "cause"),
+    [
+        ("data.algorithms=C", "unknown algorithm 'C'"),
+        ("data.label=both", "needs one algorithm"),
+        ("target=0.1", "no ERTs for the target 0.1"),
+        ("problems.dimensions=5", "none of the study's problems"),
+        ("costs.measure=sp1", "cannot give the measure 'sp1'"),
+        ("data.path=absent.tgz", "does not exist"),
+    ],
+)
+def test_unusable_data_is_refused_before_any_work(override, cause, write):
+    write("table.csv", TABLE)
+    study = write("study.toml", f"{PROBLEMS}[[data]]\npath = 'table.csv'")
+    with pytest.raises(InputError, match=rf"data\.0: .*{cause}"):
+        prepare(load_study(str(study), [override]))
