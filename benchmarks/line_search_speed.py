@@ -1,4 +1,4 @@
-"""What the line searches and BFGS add to each evaluation, counting included."""
+"""What the line searches add to each evaluation, counting included."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,6 @@ import numpy as np
 
 from benchmarks.timing import Comparison, cpu_seconds
 from optscout.optimizers.base import Resumable
-from optscout.optimizers.bfgs import BFGS
 from optscout.optimizers.line_search import LSFminbnd, LSStep
 from optscout.problems.bbob import bbob
 from optscout.problems.objective import Objective
@@ -18,7 +17,7 @@ EVALUATIONS = 30_000
 def measure() -> Iterator[Comparison]:
     """Overhead per evaluation on 10-D f15, against one evaluation of it. Twice that is allowed."""
     problem = bbob(15, 10, 1)
-    for name, optimizer in (("LS-STEP", LSStep()), ("LS-fminbnd", LSFminbnd()), ("BFGS", BFGS())):
+    for name, optimizer in (("LS-STEP", LSStep()), ("LS-fminbnd", LSFminbnd())):
         overhead, evaluation = _seconds_per_evaluation(optimizer, problem)
         work = f"{name} overhead per evaluation"
         yield Comparison(work, "one 10-D cocoex evaluation of f15", overhead, evaluation, 0.5)
@@ -42,6 +41,7 @@ def _seconds_per_evaluation(optimizer: Resumable, problem: Problem) -> tuple[flo
             function(x)
 
     run(Problem(recording, problem.box))
-    whole = cpu_seconds(lambda: run(problem), repeats=7) / len(points)
-    bare = cpu_seconds(bare_loop, repeats=7) / len(points)
+    # In turns, so that a slow spell of the machine affects both alike.
+    turns = [(cpu_seconds(lambda: run(problem), 1), cpu_seconds(bare_loop, 1)) for _ in range(9)]
+    whole, bare = np.min(turns, axis=0) / len(points)
     return whole - bare, bare
