@@ -11,7 +11,7 @@ import typer
 
 from optscout.errors import DataWarning, InputError, OptscoutError
 from optscout.study.secrets import redact
-from optscout_jobs.commands import data, studies, workspaces
+from optscout_jobs.commands import data, recommend, studies, workspaces
 
 log = logging.getLogger("optscout")
 
@@ -24,7 +24,7 @@ app = typer.Typer(
 )
 for command in (
     *(studies.run, studies.plan, workspaces.status, workspaces.report, workspaces.ui),
-    *(data.ert, data.features, data.evaluate, workspaces.export),
+    *(data.ert, data.features, data.evaluate, recommend.recommend, workspaces.export),
 ):
     app.command()(command)
 

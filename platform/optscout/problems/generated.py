@@ -63,6 +63,18 @@ class Traits:
     power: float
     scale: float
 
+    def __str__(self) -> str:
+        words = [
+            f"{self.family} bowl",
+            {"none": "unrotated", "pairs": "rotated in pairs", "full": "rotated"}[self.rotation],
+            f"condition {self.condition:,.0f}",
+            "rippled" * (self.ripple_depth > 0),
+            f"{self.funnels} funnels" * (self.funnels > 1),
+            self.texture,
+            "terraced" * (self.terrace > 1),
+        ]
+        return ", ".join(filter(None, words))
+
 
 def family(function: int) -> str:
     """Families take turns, so that any range of numbers holds them evenly."""

@@ -68,4 +68,7 @@ def _metrics(results: "Results") -> dict[str, float]:
         }
         prefix = f"{settings.protocol}.{settings.holdout}.{each.feature_set}." if position else ""
         metrics |= {prefix + name: float(value) for name, value in figures.items()}
+    for test in results.scout.tests if results.scout else ():
+        names = ("geometric_mean", "gap_closed", "over_schedule")
+        metrics |= {f"scout.{test.name}.{n}": float(test.summary[n]["scout"]) for n in names}
     return {name: value for name, value in metrics.items() if math.isfinite(value)}

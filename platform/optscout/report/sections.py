@@ -2,11 +2,17 @@
 
 from collections.abc import Iterator
 
-from optscout.report import optimizer_plots, optimizer_tables, selector_plots, selector_tables
+from optscout.report import (
+    optimizer_plots,
+    optimizer_tables,
+    scout_sections,
+    selector_plots,
+    selector_tables,
+)
 from optscout.report.blocks import Block, Folded, Listing, Section, Terms, first_open
 from optscout.report.rival import remark
 from optscout.report.view import View
-from optscout.report.words import COST_IN_WORDS, charges_features, plain
+from optscout.report.words import COST_IN_WORDS, PROTOCOLS, charges_features, plain
 
 _MEASURES = {
     "ert": "The cost is the expected running time (ERT): the evaluations of all runs, divided by "
@@ -35,12 +41,14 @@ def _selection(view: View) -> Iterator[Block]:
         "Gap closed": "0% at the single best solver and 100% at the oracle, in mean log cost. "
         "Below 0%, selecting does harm.",
         "Nested tuning": "The selector's settings were chosen without a look at the test samples.",
+        "Paper's protocol": "The test samples chose the settings, as in Bischl et al. (2012).",
         "Charged": "The evaluations spent on features are added to the cost.",
     }
     if not any(map(charges_features, view.validations)):
         del terms["Charged"]
-    if view.validations[0].validation.settings.protocol != "nested":
-        del terms["Nested tuning"]
+    protocols = {each.validation.settings.protocol for each in view.validations}
+    for protocol in PROTOCOLS.keys() - protocols:
+        del terms[PROTOCOLS[protocol].capitalize()]
     yield Terms(terms)
     headline, *others = selector_tables.validation_tables(view)
     yield headline
@@ -107,6 +115,7 @@ def _study(view: View) -> Iterator[Block]:
 
 
 SECTIONS = (
+    Section("Scout", "The scout on unseen functions", scout_sections.blocks),
     Section("Selector", "The selector against its baselines", _selection),
     Section("Optimizers", "Which optimizer wins where", _comparison),
     Section("Portfolio", "The portfolio", _portfolio),

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from optscout.performance.rank_tests import LEVEL, pairwise_tests
+from optscout.report import scout_sections
 from optscout.report.rival import against_rival
 from optscout.report.view import View
 from optscout.report.words import (
@@ -89,7 +90,7 @@ def _selector(view: View) -> Iterator[str]:
     yield from _answer(validation.settings, answer, outcome)
 
     several = len({each.feature_set for each in view.validations}) > 1
-    features = f"its features ({headline.feature_set})" if several else "its features"
+    features = f'its features (the set "{headline.feature_set}")' if several else "its features"
     costs = f"It costs {number(ratio, 3)} times as much as the single best solver"
     if charged:
         yield f"{costs}, or {number(ratios['model'], 3)} times if {features} were free."
@@ -97,8 +98,8 @@ def _selector(view: View) -> Iterator[str]:
         yield f"{costs}, not counting {features}."
     if math.isfinite(row["gap_closed"]):
         yield (
-            f"A perfect choice would cost {number(ratios['oracle'], 3)} times as much. The "
-            f"selector closes {percent(row['gap_closed'])} of that gap (95% interval "
+            f"A perfect choice would cost {number(ratios['oracle'], 3)} times as much as that "
+            f"solver. The selector closes {percent(row['gap_closed'])} of the gap (95% interval "
             f"{percent(row['gap_low'])} to {percent(row['gap_high'])}, {count(n, 'function')})."
         )
     else:
@@ -154,7 +155,7 @@ def _optimizers(view: View) -> Iterator[str]:
         yield f"{listing(tied)} tie as the cheapest of {len(names)} optimizers."
     else:
         yield f"{names[0]} is the cheapest of {len(names)} optimizers overall, and {solves}."
-    if view.validations:
+    if view.validations or view.results.scout:
         return
     if len(tied) == 1:
         lead = relative[names[1]] - relative[names[0]]
@@ -193,6 +194,7 @@ def _basis(view: View) -> Iterator[str]:
 # Each says what it has to say of a study, which may be nothing. The first line is the headline.
 _FINDINGS: tuple[Callable[[View], Iterable[str]], ...] = (
     _no_costs,
+    scout_sections.lines,
     _selector,
     _rival,
     _optimizers,

@@ -8,6 +8,7 @@ REVISION = 1
 PROBE_REVISION = 1
 
 SCOUT, SCHEDULE = "scout", "schedule"  # What results call the two procedures that are run.
+SEARCH = "search"  # The purpose of a fit that scores a genome.
 
 
 class Probe(NamedTuple):

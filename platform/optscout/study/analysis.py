@@ -9,12 +9,15 @@ import pandas as pd
 
 from optscout.errors import InputError, OptscoutError
 from optscout.performance.portfolio import best_portfolio
+from optscout.scout.design import SCOUT
 from optscout.selection.settings import SVR
 from optscout.study import champions
 from optscout.study.history import Invocation
 from optscout.study.measurements import load_measurements
 from optscout.study.recipes import Recipe, recipe, recipes
 from optscout.study.results import Results, Validated
+from optscout.study.scout_results import findings, keep_scout
+from optscout.study.scouting import Scouting
 from optscout.study.status import record_fits
 from optscout.study.trials import Trial, final_unit, trial
 from optscout.study.units import FitUnit, Unit
@@ -34,14 +37,25 @@ class Analysis:
         self.plan = invocation.plan()
         self.measured = load_measurements(workspace, self.plan, allow_incomplete=allow_incomplete)
         self._notes = list(self.measured.notes)
+        self._scouting: Scouting | None = None
         try:
             self._trials = [trial(self.plan, self.measured, r) for r in recipes(self.plan.study)]
+            if self.plan.study.scout and self.measured.complete:
+                self._scouting = Scouting(workspace, self.plan, self.measured)
         except InputError as error:
             self._trials = []
             self._notes.append(f"Too little was solved to train a selector: {error}.")
 
     def stages(self) -> Iterator[tuple[str, Sequence[Unit]]]:
         """The units that depend on data, in named stages. Store each before asking for the next."""
+        if self._scouting:
+            keys: list[str] = []
+            for name, units in self._scouting.stages():
+                keys += [unit.key for unit in units]
+                record_fits(self._workspace, self.plan, keys, more=True)
+                yield name, units
+            record_fits(self._workspace, self.plan, keys, more=not self._scouting.finished)
+            return
         fits = self.fit_units()
         if self.measured.complete:
             record_fits(self._workspace, self.plan, [unit.key for unit in fits])
@@ -58,13 +72,18 @@ class Analysis:
         study, measured = self.plan.study, self.measured
         finished = [each for each in self._trials if self._is_fitted(each)]
         notes = list(self._notes)
-        if len(finished) < len(self._trials):
+        scouted = self._scouted
+        fitted = len(finished) == len(self._trials) and scouted is self._scouting
+        if not fitted:
             if not self._allow_incomplete:
                 raise OptscoutError(
                     "the selector's fits are missing; run the study again, or pass "
                     "--allow-incomplete"
                 )
             notes.append("The study is incomplete: some of the selector's fits are missing.")
+        if study.scout and study.scout.tests:
+            measured = measured.of_suites(study.scout.tests, study)
+            notes.append("The optimizers are compared on the test suites alone.")
         portfolio: tuple[str, ...] = ()
         if measured.costs is not None:
             relative = measured.costs.relative
@@ -89,11 +108,14 @@ class Analysis:
             features=feature_table(measured.samples),
             notes=tuple(notes),
             versions=self._invocation.versions,
-            complete=measured.complete and len(finished) == len(self._trials),
+            complete=measured.complete and fitted,
+            scout=findings(scouted) if scouted else None,
         )
 
     def keep_selector(self) -> str | None:
         """Save the final selector, promote it if it validates no worse, and return its key."""
+        if self._scouted:
+            return keep_scout(self._workspace, self._scouted)
         if self._final is None or self._final_recipe is None or not self.measured.complete:
             return None
         workspace, name, key = self._workspace, self.plan.study.name, self._final.key
@@ -104,11 +126,19 @@ class Analysis:
         if all(each.key != key for each in champions.candidates(workspace, name)):
             score, rival = self._score(self._trials[0]), self._score(self._champion_trial)
             no_worse = score is not None and rival is not None and score <= rival
-            promoted = no_worse or champions.champion(workspace, name) is None
+            reigning = champions.champion(workspace, name)
+            promoted = no_worse or reigning is None or SCOUT in reigning.recipe
             record = self._final_recipe.to_record()
             candidate = champions.Candidate(key, name, time.time(), record, score, rival, promoted)
             champions.save(workspace, candidate, models[0])
         return key
+
+    @cached_property
+    def _scouted(self) -> Scouting | None:
+        """The scout's stages, if all of them are stored."""
+        if self._scouting and not self._scouting.finished:
+            list(self._scouting.stages())
+        return self._scouting if self._scouting and self._scouting.finished else None
 
     @cached_property
     def _final_recipe(self) -> Recipe | None:
@@ -127,6 +157,8 @@ class Analysis:
         """The champion has seen every function, so its recipe is validated anew on today's data."""
         reigning = champions.champion(self._workspace, self.plan.study.name)
         if reigning is None or not self._trials or self._final_recipe != self._trials[0].recipe:
+            return None
+        if SCOUT in reigning.recipe:
             return None
         old, today = Recipe.from_record(reigning.recipe), self._trials[0].recipe.settings
         same_folds = replace(old.settings, holdout=today.holdout, seed=today.seed)

@@ -1,6 +1,7 @@
 """A study's runs, costs and feature samples, read back from its workspace."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -10,6 +11,7 @@ from optscout.performance.ert import ert_intervals
 from optscout.performance.runs import RUN_COLUMNS
 from optscout.study.imports import PROBLEM, stored_imports
 from optscout.study.plan import Plan
+from optscout.study.spec import Study
 from optscout.study.workspace import Workspace
 
 
@@ -29,6 +31,16 @@ class Measurements:
     samples: pd.DataFrame
     notes: tuple[str, ...]
     complete: bool
+
+    def of_suites(self, suites: Sequence[str], study: Study) -> "Measurements":
+        """Those of some suites, in a study whose cost is the ERT."""
+        runs, ert, samples = (
+            frame[frame["suite"].isin(suites)].reset_index(drop=True)
+            for frame in (self.runs, self.ert, self.samples)
+        )
+        costs = cost_matrix(ert.rename(columns={"ert": "cost"}), imputation=study.costs.imputation)
+        solved = costs if len(costs.relative) else None
+        return replace(self, runs=runs, ert=ert, costs=solved, samples=samples)
 
 
 def load_runs(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from optscout.performance.costs import CostMatrix
+from optscout.scout.findings import Findings
 from optscout.selection.dataset import Dataset
 from optscout.selection.validation import Validation
 
@@ -45,6 +46,8 @@ class Results:
         One row per sample: suite, function, dimension, instance, sample, then normalised features.
     notes : tuple of str
         Caveats that a reader must see, such as missing runs.
+    scout : Findings, optional
+        If the study has test suites, `runs`, `ert` and `costs` then cover those alone.
     """
 
     name: str
@@ -63,3 +66,4 @@ class Results:
     notes: tuple[str, ...]
     versions: dict[str, str]
     complete: bool = True
+    scout: Findings | None = None

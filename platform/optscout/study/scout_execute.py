@@ -11,7 +11,7 @@ from optscout.arrays import Floats
 from optscout.problems.objective import Objective
 from optscout.scout import explain
 from optscout.scout.advisor import advised, train_advisor
-from optscout.scout.design import PROBES, SCOUT
+from optscout.scout.design import PROBES, SCOUT, SEARCH
 from optscout.scout.learning import train
 from optscout.scout.probes import probe
 from optscout.scout.procedure import Procedure
@@ -19,8 +19,6 @@ from optscout.scout.replay import replay
 from optscout.selection.storage import forest_to_bytes
 from optscout.study.staging import Row, build_problem, problem_columns, run_columns, streams
 from optscout.study.units import FINAL, ProbeUnit, ScoutFitUnit, ScoutRunUnit
-
-SEARCH = "search"
 
 _procedure = lru_cache(maxsize=2)(Procedure.from_bytes)
 

@@ -3,9 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from optscout.scout.design import Design
+from optscout.scout.variants import ablations, controls
 from optscout.selection.settings import SVR
 from optscout.study.plan import Plan
 from optscout.study.recipes import recipes
+from optscout.study.spec import MAX_UNITS
 from optscout.study.workspace import Workspace
 
 
@@ -42,14 +45,17 @@ class Status:
 
 def status(workspace: Workspace, plan: Plan) -> Status:
     fit_keys = workspace.read_record(_fit_record(plan))
+    later = set(fit_keys or ())  # A scout's probes and runs count as fits until they are stored.
     wanted: dict[str, Iterable[str]] = {
         "runs": (unit.key for unit in plan.runs()),
         "features": (unit.key for unit in plan.features()),
-        "fits": fit_keys or (),
+        "fits": later,
     }
     planned, stored, keys, absent = {}, {}, set(), set()
     for kind, kind_keys in wanted.items():
-        needed, present = set(kind_keys), workspace.keys(kind)
+        present = workspace.keys(kind)
+        needed = set(kind_keys) | (later & present)
+        later -= present
         planned[kind], stored[kind] = len(needed), len(needed & present)
         keys |= present
         absent |= needed - present
@@ -65,9 +71,13 @@ def status(workspace: Workspace, plan: Plan) -> Status:
     return Status(planned, stored, list(failures.values()), keys)
 
 
-def record_fits(workspace: Workspace, plan: Plan, keys: list[str]) -> None:
-    """Note a plan's fits, whose keys cannot be derived without loading all its data."""
-    workspace.write_record(_fit_record(plan), keys)
+def record_fits(workspace: Workspace, plan: Plan, keys: list[str], *, more: bool = False) -> None:
+    """Note a plan's fits, whose keys cannot be derived without loading all its data.
+
+    With `more`, later stages are still to be planned, and stand-ins keep the study unfinished.
+    """
+    unplanned = max(1, _most_fits(plan) - len(keys)) if more else 0
+    workspace.write_record(_fit_record(plan), keys + [f"later {i}" for i in range(unplanned)])
 
 
 def _fit_record(plan: Plan) -> str:
@@ -75,6 +85,12 @@ def _fit_record(plan: Plan) -> str:
 
 
 def _most_fits(plan: Plan) -> int:
+    if scout := plan.study.scout:
+        whole = Design((), tuple(scout.groups))
+        variants = 2 + len(controls(whole)) + scout.ablation * len(ablations(whole, MAX_UNITS))
+        fits = (scout.folds + 1) * (scout.population * scout.generations + variants)
+        episodes = sum(1 + 2 * (problem.suite in scout.tests) for problem in plan.problems)
+        return fits + episodes * plan.study.repetitions
     if plan.study.selector is None:
         return 0
     groups = {

@@ -1,0 +1,149 @@
+"""Ranking optimizers for a user's sample, and saying when the ranking deserves doubt."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from optscout.arrays import Floats
+from optscout.errors import InputError
+from optscout.features.catalog import GROUPS, check_groups
+from optscout.features.compute import compute_features
+from optscout.problems import generated
+from optscout.selection.scaling import rank_scale
+from optscout.selection.storage import MAX_BYTES, SavedSelector, from_bytes
+
+SHIPPED = Path(__file__).with_name("advisor.npz")
+
+_NEIGHBOURS = 3
+_USUAL = 0.99  # This share of training samples must lie nearer to another function than a sample.
+_MOST_STRANGE = 0.2  # The share of features that may be undefined, or outside all training values.
+_SIZE_TOLERANCE = 1.2
+_MOST_COMPARED = 500
+
+
+class Neighbour(NamedTuple):
+    """A training function. `distance` is the root mean square difference of the features' ranks."""
+
+    function: str
+    distance: float
+    description: str
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    """`costs` holds each optimizer's predicted cost over the best one's, the best first."""
+
+    costs: dict[str, float]
+    nearest: list[Neighbour]
+    warnings: list[str]
+
+
+def load_selector(path: Path | None) -> SavedSelector:
+    """A selector's file, the one in a workspace, or by default the one that ships."""
+    path = path or SHIPPED
+    path = path / "selector.npz" if path.is_dir() else path
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"a saved selector has at most {MAX_BYTES >> 20} MiB")
+        return from_bytes(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read the selector {path}: {error.strerror}") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def recommend(X: Floats, y: Floats, selector: SavedSelector) -> Recommendation:
+    """Rank the selector's optimizers for points of shape (n, d) and their n values."""
+    if "groups" not in selector.notes:
+        raise InputError("this selector does not say which features it needs; a study's does")
+    groups = check_groups(selector.notes["groups"])
+    if probing := [name for name in groups if GROUPS[name].needs_function]:
+        raise InputError(
+            f"this selector needs {', '.join(probing)}, which a sample alone cannot give; "
+            "train one without"
+        )
+    finite = np.isfinite(y)
+    if finite.any() and np.ptp(y[finite]) == 0:
+        raise InputError("y is constant, so the sample says nothing about the function")
+    found = compute_features(X, y, groups=groups, normalize=True, drop_nonfinite=True)
+    n, d = X.shape
+    features = dict(found) | {"dimension": d, "points_per_dimension": n / d}
+    costs = selector.predict_costs(features).iloc[0].sort_values(kind="stable")
+    row = np.array([features[name] for name in selector.feature_names], dtype=float)
+
+    nearest, unlike = _compare(row, selector)
+    warnings = [*_size(n, d, selector), *_design(X), *unlike]
+    if found.dropped:
+        warnings.append(f"left out {found.dropped:,} of {n:,} rows, whose y is not finite")
+    return Recommendation({str(name): cost for name, cost in costs.items()}, nearest, warnings)
+
+
+def _size(n: int, d: int, selector: SavedSelector) -> Iterator[str]:
+    dimensions = selector.notes.get("dimensions", [d])
+    if not min(dimensions) <= d <= max(dimensions):
+        known = " and ".join(map(str, dimensions))
+        yield f"the sample has {d} dimensions, and the selector was trained in {known}"
+    sizes = np.atleast_1d(selector.notes.get("points_per_dimension", n / d)).tolist()
+    if not min(sizes) / _SIZE_TOLERANCE <= n / d <= max(sizes) * _SIZE_TOLERANCE:
+        known = " to ".join(f"{size * d:,}" for size in sizes)
+        yield f"the sample has {n:,} points, and the selector expects {known} in {d} dimensions"
+
+
+def _design(X: Floats) -> Iterator[str]:
+    """In a Latin hypercube, every coordinate's sorted values lie within two slices of a grid."""
+    n, width = len(X), np.ptp(X, axis=0)
+    unit = (np.sort(X, axis=0) - X.min(axis=0)) / np.where(width > 0, width, 1)
+    departure = np.abs(unit - np.linspace(0, 1, n)[:, None]).max()
+    # A uniform coordinate passes the first bound with a chance of 1 − 2·exp(−2 · 2.2²), or 99.99%.
+    if departure > 2.2 / np.sqrt(n):
+        yield (
+            "the points do not cover their box evenly, unlike the Latin hypercubes that the "
+            "selector was trained on; an optimizer's history is no substitute for one"
+        )
+    elif departure > 2 / max(n - 2, 1):
+        yield "the sample is not a Latin hypercube, as the selector's training samples were"
+
+
+def _compare(row: Floats, selector: SavedSelector) -> tuple[list[Neighbour], list[str]]:
+    """The nearest training functions, and warnings if even they are far."""
+    shape = [name not in ("dimension", "points_per_dimension") for name in selector.feature_names]
+    known, row = selector.estimator.X_fit_[:, shape], row[shape]
+    names = selector.notes.get("functions")
+    labels = np.array(names or range(len(known)))
+    if labels.shape != (len(known),):
+        raise InputError("this selector is damaged: it names the wrong number of functions")
+    ranks = rank_scale(known, known)
+    distances = cdist(rank_scale(row[None], known), ranks)[0] / np.sqrt(len(row))
+
+    some = slice(None, None, -(-len(known) // _MOST_COMPARED))
+    usual = cdist(ranks[some], ranks) / np.sqrt(len(row))
+    usual[labels[some, None] == labels] = 1
+    undefined = np.isnan(row) & ~np.isnan(known).any(axis=0)
+    strange = undefined | (row < np.fmin.reduce(known)) | (row > np.fmax.reduce(known))
+    warnings = []
+    if strange.mean() > _MOST_STRANGE:
+        warnings.append(
+            f"the sample is unlike the training data: {strange.sum()} of its {len(row)} features "
+            "are undefined, or beyond every training sample's"
+        )
+    elif distances.min() > np.quantile(usual.min(axis=1), _USUAL):
+        warnings.append(
+            "the sample is unlike the training data: it is farther from every known function "
+            f"than {_USUAL:.0%} of training samples are from another"
+        )
+
+    nearest: dict[str, float] = {}
+    for i in np.argsort(distances, kind="stable") if names else ():
+        nearest.setdefault(str(labels[i]), float(distances[i]))
+    closest = list(nearest.items())[:_NEIGHBOURS]
+    return [Neighbour(name, far, _described(name)) for name, far in closest], warnings
+
+
+def _described(label: str) -> str:
+    suite, _, function = label.partition("/")
+    known = suite == "generated" and function.isdecimal()
+    return str(generated.traits(int(function))) if known else ""
