@@ -12,7 +12,7 @@ from optscout.study import history
 from optscout.study.history import Invocation, Outcome, Summary
 from optscout.study.plan import Plan
 from optscout.study.spec import MAX_UNITS
-from optscout.study.status import Status, record_fits, status
+from optscout.study.status import Status, status
 from optscout.study.units import Unit
 from optscout.study.workspace import Workspace
 from optscout.study.writer import ShardWriter
@@ -130,11 +130,10 @@ class _Coordinator:
 
         workspace, allowed = self._workspace, self._options.allow_incomplete
         analysis = Analysis(workspace, self._invocation, allow_incomplete=allowed)
-        fits = analysis.fit_units()
-        if analysis.measured.complete:
-            record_fits(workspace, self._plan, [unit.key for unit in fits])
-            self.has_written = True
-        self._execute("Selector fits", fits, sum(unit.key not in stored for unit in fits), stored)
+        self.has_written = True
+        for stage, units in analysis.stages():
+            self._execute(stage, units, sum(unit.key not in stored for unit in units), stored)
+            stored = stored | {unit.key for unit in units}  # A later stage may name them again.
         self._cluster.close()
         self._connected = False
         if self.failed and not allowed:

@@ -96,7 +96,7 @@ def plan(
             for unit in planned.features()
             if unit.key not in found.keys
         ),
-        "fits": 0,
+        "fits": planned.scout_evaluations if found.missing("fits") else 0,
     }
     rows = [
         {
