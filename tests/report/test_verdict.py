@@ -84,7 +84,7 @@ def test_a_clear_win_is_a_yes_with_its_figures(with_picks):
     assert lines[0] == "Yes: on unseen functions the selector beats the single best solver (a)."
     assert factors(lines[1]) == [1.25 / 2, 1 / 2]
     assert factors(lines[2]) == [1 / 2]
-    assert f"closes {1 - np.log(1.25) / np.log(2):.0%} of that gap" in lines[2]
+    assert f"closes {1 - np.log(1.25) / np.log(2):.0%} of the gap" in lines[2]
     assert len(lines) <= 5
 
 

@@ -143,9 +143,9 @@ def cost_matrix(costs: pd.DataFrame, *, imputation: Literal["paper", "spent"]) -
         return matrix.reindex(index=problems, columns=algorithms).astype(float)
 
     cost = wide("cost")
-    absent = cost.isna().stack()
+    rows, columns = np.nonzero(cost.isna().to_numpy())
     _refuse(
-        absent[absent].index.to_frame(index=False),
+        problems[rows].to_frame(index=False).assign(algorithm=algorithms[columns]),
         "optimizers can be compared only on problems that all of them ran, and there is no "
         "result for",
     )
@@ -155,10 +155,11 @@ def cost_matrix(costs: pd.DataFrame, *, imputation: Literal["paper", "spent"]) -
     finite = cost.loc[solvable].where(solved)
     reference = finite.min(axis=1)
     winners = list(finite.columns[finite.eq(reference, axis=0).any()])
-    failure = _PENALTY * (finite[winners] if imputation == "paper" else finite).max(axis=1)
+    slowest = (finite[winners] if imputation == "paper" else finite).max(axis=1)
+    failure = _PENALTY * slowest.to_numpy()
     if imputation == "spent" and "spent" in costs:
-        failure = np.fmax(failure, wide("spent").loc[solvable].mask(solved).max(axis=1))
-    imputed = np.where(solved, finite, np.asarray(failure)[:, None])
+        failure = np.fmax(failure, wide("spent").loc[solvable].mask(solved).max(axis=1).to_numpy())
+    imputed = np.where(solved, finite, failure[:, None])
     has_failures = not solved.to_numpy().all()
     return CostMatrix(
         relative=pd.DataFrame(imputed, finite.index, finite.columns).div(reference, axis=0),

@@ -122,6 +122,6 @@ def _caveats(view: View) -> Iterator[str]:
             if suite == part.suite and part.dimension in (None, dimension)
         ]
         yield (
-            f"No optimizer solved {len(names):,} of the {len(view.problems):,} problems, so every "
-            f"{view.cost_name} figure leaves out {listing(names)}."
+            f"Every {view.cost_name} figure leaves out the {count(len(names), 'problem')} that no "
+            f"optimizer solved: {listing(names)}."
         )

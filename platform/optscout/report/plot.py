@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -70,10 +71,12 @@ class Plot:
 
     def save(self, folder: Path) -> None:
         """Write the figure as PNG and as PDF."""
-        figure, canvas = self.figure, FigureCanvasAgg(self.figure)
-        canvas.draw()
+        figure, drawn = self.figure, BytesIO()
+        # Unlike savefig, this lays the figure out and draws it in one pass.
+        canvas = FigureCanvasAgg(figure)
+        canvas.print_png(drawn, pil_kwargs={"compress_level": 0})  # type: ignore[no-untyped-call]
         # A palette halves the size of the page.
-        pixels = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+        pixels = Image.open(drawn).convert("RGB")
         pixels.quantize(method=Image.Quantize.MAXCOVERAGE).save(
             folder / f"{self.name}.png", dpi=(figure.dpi, figure.dpi)
         )
