@@ -17,7 +17,12 @@ from optscout.optimizers.restarts import BipopCMAES
 from optscout.optimizers.saacm import SAACMES
 from optscout.problems.problem import Box
 
-RANK_ONLY = [CMAES(restarts=9), CMAES(restarts=9, active=True), ACMES(training_factor=20), SAACMES()]
+RANK_ONLY = [
+    CMAES(restarts=9),
+    CMAES(restarts=9, active=True),
+    ACMES(training_factor=20),
+    SAACMES(),
+]
 FAMILY = [*RANK_ONLY, BipopCMAES()]
 SOFT = Box.cube(-5, 5, 3)
 HARD = Box(SOFT.lower, SOFT.upper, hard=True)

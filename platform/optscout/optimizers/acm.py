@@ -32,6 +32,9 @@ class ACMES(Restarting):
         λ′/λ, the share of each population that is evaluated; rounded down, and at least 2 points.
     training_factor : float
         The SVM learns from the best ⌊training_factor·√d⌋ points so far.
+    screening : bool
+        Whether the SVM picks each population out of 500 candidates. That is greedy: it pays on
+        unimodal functions, and leads into local optima on others.
 
     The other parameters are those of `Restarting`.
     """
@@ -45,6 +48,7 @@ class ACMES(Restarting):
     restarts: int = 9
     evaluated_share: float = 1 / 3
     training_factor: float = 70.0
+    screening: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -64,7 +68,7 @@ class ACMES(Restarting):
         lam = cma.population_size
         lam_prime = max(2, int(self.evaluated_share * lam + 1e-9))
         training_size = int(self.training_factor * math.sqrt(cma.dimension))
-        candidates = max(_CANDIDATES, 2 * lam)
+        candidates = max(_CANDIDATES, 2 * lam) if self.screening else lam
         points, values = best_distinct(*space.archive(start), training_size)
         failing = False  # The model knows nothing of where evaluations fail, and may lead there.
         while True:
