@@ -57,7 +57,7 @@ def features(
     drop_nonfinite: Annotated[
         bool, typer.Option("--drop-nonfinite", help="Leave out rows whose y is NaN or infinite.")
     ] = False,
-    seed: Annotated[int, typer.Option(min=0, help="For folds and tours.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="For ela_level's folds.")] = 0,
     as_json: AsJson = False,
 ) -> None:
     """Compute landscape features of a sample."""
