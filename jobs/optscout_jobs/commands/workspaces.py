@@ -26,6 +26,7 @@ class Format(StrEnum):
     coco = "coco"
     aslib = "aslib"
     csv = "csv"
+    policy = "policy"
 
 
 def status(location: Location, as_json: AsJson = False) -> None:
@@ -109,7 +110,7 @@ def export(
     output: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
     allow_incomplete: AllowIncomplete = False,
 ) -> None:
-    """Write a study's data as COCO files, an ASlib scenario or tidy CSV."""
+    """Write a study's data as COCO files, an ASlib scenario, tidy CSV or a policy for `auto`."""
     from optscout.study.export import export_study
     from optscout.study.workspace import Workspace
 

@@ -21,8 +21,13 @@ class Adapter(BuiltIn):
     The library never learns the budget, so a longer run extends a shorter one.
     """
 
-    def __call__(self, objective: Objective, rng: np.random.Generator) -> str:
+    def __call__(
+        self, objective: Objective, rng: np.random.Generator, x0: Floats | None = None
+    ) -> str:
+        """Minimise until the objective ends the run. The first start is `x0`, if given."""
         function = Standardised(objective)
+        if x0 is not None:
+            function.start = np.clip(function.frame.from_box(x0), -REACH, REACH)
         with warnings.catch_warnings():
             # Advice to the libraries' callers, which our users could not act on.
             warnings.filterwarnings("ignore", module=r"(cma|numpy|scipy|optscout\.optimizers)\b")
@@ -34,11 +39,13 @@ class Adapter(BuiltIn):
                 except _Raised as raised:
                     error = raised.error
                     break
+                finally:
+                    function.start = None
         raise error
 
     @abstractmethod
     def _run(self, function: "Standardised", rng: np.random.Generator, restart: int) -> None:
-        """Minimise from a random start until the library stops."""
+        """Minimise from `function.start`, or else a random start, until the library stops."""
 
 
 class Standardised:
@@ -52,6 +59,7 @@ class Standardised:
         self.hard = objective.box.hard
         self.bounds = [(-REACH, REACH)] * objective.dimension
         self.frame = Frame(objective.box)
+        self.start: Floats | None = None
         self._objective = objective
         self._least, self._greatest = math.inf, -math.inf
 

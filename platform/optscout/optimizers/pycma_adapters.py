@@ -42,6 +42,8 @@ class _Pycma(Adapter):
             mean, sigma = rng.uniform(-4, 4, n), 2.0
         else:
             mean, sigma = rng.uniform(-REACH, REACH, n), step / float(function.frame.unit.mean())
+        if function.start is not None:
+            mean[:d] = function.start
         self._minimise(lambda z: function(z[:d]), mean, sigma, options)
 
     @abstractmethod

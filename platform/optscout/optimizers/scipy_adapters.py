@@ -26,7 +26,7 @@ class SLSQP(Adapter):
     )
 
     def _run(self, function: Standardised, rng: np.random.Generator, restart: int) -> None:
-        _descend(function, _uniform(function, rng), "SLSQP", ftol=_TOLERANCE)
+        _descend(function, _start(function, rng), "SLSQP", ftol=_TOLERANCE)
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class NelderMead(Adapter):
     )
 
     def _run(self, function: Standardised, rng: np.random.Generator, restart: int) -> None:
-        z = _uniform(function, rng)
+        z = _start(function, rng)
         _descend(
             function,
             z,
@@ -64,7 +64,7 @@ class COBYQA(Adapter):
     )
 
     def _run(self, function: Standardised, rng: np.random.Generator, restart: int) -> None:
-        _descend(function, _uniform(function, rng), "COBYQA", final_tr_radius=1e-8)
+        _descend(function, _start(function, rng), "COBYQA", final_tr_radius=1e-8)
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,9 @@ class DifferentialEvolution(Adapter):
         from scipy.optimize import differential_evolution
 
         # The default tolerance is 1% of the mean value, so adding a constant would end a run.
-        differential_evolution(function, function.bounds, tol=1e-15, atol=_TOLERANCE, rng=rng)
+        differential_evolution(
+            function, function.bounds, tol=1e-15, atol=_TOLERANCE, rng=rng, x0=function.start
+        )
 
 
 @dataclass(frozen=True)
@@ -97,10 +99,12 @@ class DualAnnealing(Adapter):
     def _run(self, function: Standardised, rng: np.random.Generator, restart: int) -> None:
         from scipy.optimize import dual_annealing
 
-        dual_annealing(function, function.bounds, rng=rng)
+        dual_annealing(function, function.bounds, rng=rng, x0=function.start)
 
 
-def _uniform(function: Standardised, rng: np.random.Generator) -> Floats:
+def _start(function: Standardised, rng: np.random.Generator) -> Floats:
+    if function.start is not None:
+        return function.start
     return rng.uniform(-REACH, REACH, function.dimension)
 
 

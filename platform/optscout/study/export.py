@@ -1,14 +1,18 @@
 """A study's data in the formats of other tools."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from optscout.errors import InputError
+from optscout.errors import DataWarning, InputError
 from optscout.formats.aslib_export import write_scenario
 from optscout.formats.coco_export import write_coco
 from optscout.formats.csv_export import write_tidy
+from optscout.policy.learning import learn
+from optscout.policy.policy import FILE_NAME, Policy
+from optscout.policy.schedule import Schedule
 from optscout.selection.scenario import Scenario
 from optscout.selection.settings import Settings
 from optscout.selection.tuning import deal
@@ -25,15 +29,47 @@ ASLIB_FOLDS = 10
 
 
 def export_study(workspace: Workspace, to: str, folder: Path, *, allow_incomplete: bool) -> None:
-    """Write the workspace's latest study as "coco", "aslib" or "csv"."""
-    plan = history.latest(workspace).plan()
+    """Write the workspace's latest study as "coco", "aslib", "csv" or "policy"."""
+    invocation = history.latest(workspace)
+    plan = invocation.plan()
     measured = load_measurements(workspace, plan, allow_incomplete=allow_incomplete)
     if to == "coco":
         write_coco(measured.runs, folder)
+        if left_out := sorted(set(measured.ert["algorithm"]) - set(measured.runs["algorithm"])):
+            message = f"left out {', '.join(left_out)}: an ERT table holds no runs to export"
+            warnings.warn(message, DataWarning, stacklevel=2)
+    elif to == "policy":
+        text = _policy(invocation, measured).model_dump_json(indent=1)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / FILE_NAME).write_text(text + "\n", encoding="utf-8")
     elif to == "aslib":
         write_scenario(_scenario(plan, measured), folder)
     else:
         write_tidy(measured.runs, measured.ert, feature_table(measured.samples), folder)
+
+
+def _policy(invocation: history.Invocation, measured: Measurements) -> Policy:
+    plan = invocation.plan()
+    study = plan.study
+    entries = [entry for entry in study.optimizers if entry.name == "schedule"]
+    if not entries:
+        raise InputError(
+            "a policy is learned from runs of the optimizer 'schedule', and the study has none; "
+            "the shipped study auto-training shows how"
+        )
+    provenance = {
+        "study": study.name,
+        "seed": study.seed,
+        "functions": measured.runs.groupby("suite")["function"].nunique().to_dict(),
+        "study_fingerprint": plan.fingerprint,
+        "complete": measured.complete,
+        "versions": {
+            name: invocation.versions.get(name) for name in ("optscout", "numpy", "numba")
+        },
+    }
+    schedules = {entry.shown: Schedule(**entry.options) for entry in entries}
+    budget = min(map(study.budget_of, entries))
+    return learn(measured.runs, schedules, budget, study.stop_precision, provenance)
 
 
 def _scenario(plan: Plan, measured: Measurements) -> Scenario:

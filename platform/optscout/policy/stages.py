@@ -1,0 +1,81 @@
+"""The account of which optimizers ran and why, and the evaluations that they hand on."""
+
+import math
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from optscout.arrays import Floats
+from optscout.optimizers.base import Start
+
+Outcome = TypeVar("Outcome")
+
+_KEPT = 600
+
+
+@dataclass
+class Stage:
+    """One optimizer's turn. `best` is the least value known by its end."""
+
+    optimizer: str
+    reason: str
+    evaluations: int = 0
+    best: float = math.inf
+    outcome: str = ""
+
+
+class History:
+    """All that the stages so far have found.
+
+    Attributes
+    ----------
+    x, value : ndarray of shape (d,) or None, float
+        The best evaluation.
+    lowest : float
+        The least value of the latest stage.
+    """
+
+    def __init__(self, stages: list[Stage], start: Start | None) -> None:
+        self.stages = stages
+        self.x: Floats | None = None
+        self.value = self.lowest = math.inf
+        self._points: list[Floats] = []
+        self._values: list[float] = []
+        if start is not None and start.points is not None and start.values is not None:
+            self._add(start.points, start.values)
+
+    def run(
+        self, optimizer: str, reason: str, search: Generator[Floats, Any, Outcome]
+    ) -> Generator[Floats, Any, Outcome]:
+        """Pass `search`'s requests on as a new stage, and take note of the answers."""
+        stage = Stage(optimizer, reason, best=self.value)
+        self.stages.append(stage)
+        self.lowest, told = math.inf, None
+        while True:
+            try:
+                asked = search.send(told)
+            except StopIteration as stop:
+                stage.outcome = str(stop.value)
+                return stop.value  # type: ignore[no-any-return]
+            told = yield asked
+            values = np.atleast_1d(told)
+            self._add(np.atleast_2d(asked), values)
+            stage.evaluations += len(values)
+            stage.best = self.value
+
+    def recent(self) -> tuple[Floats, Floats]:
+        """The latest points (n, d) and their values (n,)."""
+        return np.array(self._points), np.array(self._values)
+
+    def _add(self, points: Floats, values: Floats) -> None:
+        if not len(values):
+            return
+        best = int(values.argmin())
+        self.lowest = min(self.lowest, float(values[best]))
+        if self.lowest < self.value:
+            self.x, self.value = points[best].copy(), self.lowest
+        self._points += list(points)
+        self._values += values.tolist()
+        del self._points[:-_KEPT], self._values[:-_KEPT]
