@@ -12,10 +12,11 @@ import numpy as np
 
 from optscout.arrays import Bools, Floats
 from optscout.optimizers import gp_kernels
+from optscout.optimizers.gp_chart import Chart
 
 # Logarithms of the quadratic, residual, length and noise terms; the warp's power and log offset.
 _FIRST = np.array([-1.0, -3.0, 0.5, -10.0, 1.0, 0.0])
-_LOW = np.array([-7.0, -30.0, -1.5, -32.0, 0.0, -5.0])
+_LOW = np.array([-7.0, -30.0, -1.5, -32.0, 0.0, -9.0])
 _HIGH = np.array([4.0, 9.0, 2.5, 2.0, 4.0, 3.0])
 _STRIDES, _WARP_STRIDES = np.array([0.6, 1.5, 0.3, 2.0]), np.array([0.2, 0.7])
 _NEWEST = 3  # These points are always learned from, however far away.
@@ -43,9 +44,12 @@ class GPModel:
         self._points = np.concatenate([self._points, points])[-2 * self._size :]
         self._values = np.concatenate([self._values, values])[-2 * self._size :]
 
-    def fit(self, centre: Floats, whitening: Floats, rng: np.random.Generator) -> bool:
-        """Fit in the coordinates (x − centre)·whitening. False if the values teach nothing."""
-        z, y = (self._points - centre) @ whitening, self._values
+    def fit(
+        self, chart: Chart, centre: Floats, whitening: Floats, rng: np.random.Generator
+    ) -> bool:
+        """Fit in the chart's coordinates, centred and whitened. False if the values teach nothing."""
+        self._chart, self._centre = chart, chart(centre).copy()
+        z, y = (chart(self._points) - self._centre) @ whitening, self._values
         squares = np.einsum("ij,ij->i", z, z)
         if len(y) > self._size:
             priority = np.append(squares[:-_NEWEST], np.zeros(_NEWEST))
@@ -61,7 +65,7 @@ class GPModel:
         if not self._height > 1e-280:
             return False
         self._radius = math.sqrt(np.partition(squares, len(y) // 2)[len(y) // 2]) + 1e-9
-        self._centre, self._encoding = centre.copy(), whitening / self._radius
+        self._encoding = whitening / self._radius
         z /= self._radius
         self._z, self._known, self._failed = z[works], z, ~works
         self.failures_cluster = n < len(y) and _cluster(z, ~works)
@@ -104,7 +108,9 @@ class GPModel:
         z = gp_kernels.descend(
             self._encode(centre), reach / self._radius, self._z, self._weights, self._theta, 3
         )
-        return np.asarray(self._centre + np.linalg.solve(self._encoding.T, z))
+        target = self._centre + np.linalg.solve(self._encoding.T, z)
+        options = self._chart.reachable(self._chart(centre), target)
+        return np.asarray(options[self.predict(options).argmin() if len(options) > 1 else 0])
 
     def curvature(self, x: Floats, directions: Floats) -> Floats:
         """The Hessian (d, d) at `x`, in the basis of the rows of `directions`."""
@@ -113,7 +119,7 @@ class GPModel:
         return np.asarray(basis @ hessian @ basis.T)
 
     def _encode(self, points: Floats) -> Floats:
-        return (points - self._centre) @ self._encoding
+        return (self._chart(points) - self._centre) @ self._encoding
 
     def _scaled(self, values: Floats) -> Floats:
         limit = min(_TALLEST * self._height, 2e300)

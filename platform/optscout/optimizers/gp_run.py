@@ -12,14 +12,16 @@ from optscout.optimizers.cma_core import CMA
 from optscout.optimizers.cma_es import default_population
 from optscout.optimizers.cma_space import Gaussian, Space
 from optscout.optimizers.cma_stops import Stops
+from optscout.optimizers.gp_chart import Chart
 from optscout.optimizers.gp_model import GPModel
 
-ALL_FAILED = "every evaluation failed"
+KEEPS_FAILING = "evaluations keep failing"
 
-_MOST_BLIND_GENERATIONS = 2
+_MOST_FAILURES = 20  # In a row.
 _LARGEST_MODEL = 300  # A fit's time grows with the cube of this.
 _ERROR_MEMORY, _WORST_ERROR = 0.3, 1.5
 _TRUSTED_ERROR = 0.15
+_AFTER_SUCCESS, _AFTER_FAILURE, _LEAST_DOUBT, _MOST_DOUBT = 0.75, 1.35, 0.35, 1.3
 _RESHAPING_RATE, _LONGEST_STRETCH, _CURVATURE_FLOOR = 0.3, 0.5, 4.0
 _STEP_TOLERANCE, _ROUNDING = 1e-12, 2e-14
 
@@ -52,21 +54,22 @@ class GPRun:
         size = max(int(memory * (d + 1) * (d + 2) / 2) + 10, self._cma.population_size)
         self._model = GPModel(min(size, _LARGEST_MODEL), *space.archive(known))
         self._modelled = 2 * d < _LARGEST_MODEL and population <= _LARGEST_MODEL
+        self._mirrors = space.unfold(space.box.lower), space.unfold(space.box.upper)
         self._reach = math.sqrt(d) + 2 * d / (d + 2)  # Hansen's (2011) limit for an injected step.
         self._fitted = self._minimum_won = self._minimum_lost = False
-        self._best = math.inf
+        self._best, self._doubt, self._failures = math.inf, 1.0, 0
         self.error = 0.5
 
     def search(self, rng: np.random.Generator) -> Search:
         cma = self._cma
         stops, d = Stops(cma, _STEP_TOLERANCE), cma.dimension
-        self._fitted = self._modelled and self._model.fit(cma.mean, cma.whitening(), rng)
+        self._fit(cma.mean, cma.whitening(), rng)
         bests: list[float] = []
         flat, patience = 6 + d // 2, 20 + 2 * d
         while True:
             bests.append((yield from self._generation(rng)))
-            if self._best == math.inf and len(bests) == _MOST_BLIND_GENERATIONS:
-                return ALL_FAILED
+            if self._failures >= _MOST_FAILURES:
+                return KEEPS_FAILING
             if reason := stops.step_reason():
                 return reason
             recent = bests[-flat:]
@@ -107,10 +110,13 @@ class GPRun:
             self.error += _ERROR_MEMORY * (min(error, _WORST_ERROR) - self.error)
         self._minimum_won = injected and values[-1] < values[:-1].min(initial=self._best)
         self._minimum_lost = injected and not self._minimum_won
+        doubt = self._doubt * (_AFTER_SUCCESS if values.min() < self._best else _AFTER_FAILURE)
+        self._doubt = min(max(doubt, _LEAST_DOUBT), _MOST_DOUBT)
         self._best = min(self._best, values.min())
 
+        self._failures = self._failures + len(values) if values.min() == math.inf else 0
         model.add(points[chosen], values)
-        self._fitted = self._modelled and model.fit(cma.mean, whitening, rng)
+        self._fit(points[chosen[values.argmin()]], whitening, rng)
         if self._fitted:
             order, _ = self._ranking(points)
             chosen, ranked = chosen[telling], values[telling]
@@ -120,10 +126,17 @@ class GPRun:
             places = np.arange(len(chosen))
         order[places] = chosen[ranked.argsort(kind="stable")]  # True values overrule the model.
         cma.update(z, order)
+        if self._space.box.hard:
+            cma.mirror(*self._mirrors)
         if self._fitted and cma.generation > 1:
             floor = _CURVATURE_FLOOR * model.error / cma.dimension
             cma.reshape(model.curvature(cma.mean, cma.steps()), floor)
         return float(values.min())
+
+    def _fit(self, centre: Floats, whitening: Floats, rng: np.random.Generator) -> None:
+        cma = self._cma
+        chart = Chart(self._space, cma.mean, cma.sigma * cma.scale * np.sqrt(cma.C.diagonal()))
+        self._fitted = self._modelled and self._model.fit(chart, centre, whitening, rng)
 
     def _ranking(self, points: Floats) -> tuple[Ints, Floats]:
         predicted = self._model.predict(points)
@@ -140,12 +153,12 @@ class GPRun:
         return True
 
     def _sample_size(self, injected: bool, rng: np.random.Generator) -> int:
-        """How many sampled points to evaluate: more, the worse the model has been."""
+        """How many sampled points to evaluate: more while the model errs or nothing improves."""
         population = self._cma.population_size
         wanted = 0
         if not (injected and self._minimum_won and self.error < _TRUSTED_ERROR):
             scale = max(default_population(self._cma.dimension), population / 2.5)
-            wanted = max(1, int(self._caution * scale * self.error + rng.random()))
+            wanted = max(1, int(self._caution * self._doubt * scale * self.error + rng.random()))
         batches = math.ceil((wanted + injected) / self._batch_size)
         return min(batches * self._batch_size, population) - injected
 
@@ -154,6 +167,17 @@ class _Reshapable(CMA):
     def steps(self) -> Floats:
         """The steps (d, d), as rows, that the unit vectors of z stand for."""
         return np.asarray(self._root * (self.sigma * self.scale))
+
+    def mirror(self, low: Floats, high: Floats) -> None:
+        """Reflect a distribution whose mean has passed a mirror, which samples the same points."""
+        inside = np.clip(self.mean, low, high)
+        if (inside != self.mean).any():
+            signs = np.where(inside != self.mean, -1.0, 1.0)
+            self.mean[:] = inside + (inside - self.mean)
+            self.C *= np.outer(signs, signs)
+            self.p_c *= signs
+            self.p_sigma *= signs
+            self._decompose()
 
     def reshape(self, hessian: Floats, floor: float) -> None:
         """Move C towards the inverse of a Hessian given in z, and keep its determinant.

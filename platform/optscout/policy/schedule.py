@@ -28,7 +28,8 @@ _MOST_DOUBLINGS = 8
 _USELESS_ERROR = 0.8
 _FAVOUR = 3.0  # Multiplies the odds of the kind of restart that last improved the best value.
 _LOCAL_POPULATION, _LOCAL_STEP, _LOCAL_MEMORY = 1.5, 0.3, 1.3
-_SETTLED = 0.05
+_SETTLED = 0.05  # A run's recent progress, as a share of its distance from the best value.
+_SAME = 0.01  # A distance from the best point, as a share of the box's width.
 _SHORTEST_OPENING = 1e-6
 
 
@@ -86,6 +87,7 @@ class Course:
     ) -> None:
         self._schedule, self._space, self._rng, self._start = schedule, Space(box), rng, start
         self._history, self._batch_size = History(stages, start), batch_size
+        self._confirmed = False  # Whether two runs have ended at the best value.
         self._default = default_population(box.dimension)
         self._population = round(schedule.population * self._default)
 
@@ -134,8 +136,8 @@ class Course:
     def _open(
         self, start: Start | None, reason: str, shrink: float
     ) -> Generator[Floats, Any, bool]:
-        """Make the first run, and say whether any of its evaluations worked."""
-        from optscout.optimizers.gp_run import ALL_FAILED, GPRun
+        """Make the first run, and say whether enough of its evaluations worked."""
+        from optscout.optimizers.gp_run import KEEPS_FAILING, GPRun
 
         schedule, history, d = self._schedule, self._history, self._space.dimension
         begin = self._space.first_start(self._rng, start)
@@ -164,7 +166,7 @@ class Course:
             search = ranked.search(self._space.box, self._rng, run.handover(*history.recent()))
             reason = "the values defy the model, so one that learns from ranks takes over"
             yield from history.run("saacm-es", reason, self._while_promising(search))
-        return outcome != ALL_FAILED
+        return outcome != KEEPS_FAILING
 
     def _restart(self) -> Search:
         """Share the rest between wide and local runs, in favour of the kind that did best."""
@@ -185,7 +187,9 @@ class Course:
             yield from history.run("gp-cma-es", reason, self._while_promising(search))
             spent[kind] += history.stages[-1].evaluations
             if history.value < record - 1e-9 * abs(history.value):
-                leader = kind
+                leader, self._confirmed = kind, False
+            elif history.lowest <= record + 1e-9 * abs(history.value):
+                self._confirmed = True
 
     def _wide_run(self, doublings: int) -> tuple[str, Search]:
         population = self._population * 2**doublings
@@ -215,7 +219,8 @@ class Course:
         return run.search(self._rng)
 
     def _while_promising(self, search: Search) -> Search:
-        """End `search` once its progress is small beside its distance from the best value."""
+        """End `search` once it settles above the best value, or nears a well-known minimum."""
+        known = self._history.x if self._confirmed else None
         record, window = self._history.value, 4 + self._space.dimension // 2
         bests: list[float] = []
         told = None
@@ -226,8 +231,12 @@ class Course:
                 return str(stop.value)
             told = yield asked
             bests = [*bests[1 - window :], float(told.min())]
-            if len(bests) == window and max(bests) - min(bests) < _SETTLED * (min(bests) - record):
+            if len(bests) < window or min(bests) <= record:
+                continue
+            if max(bests) - min(bests) < _SETTLED * (min(bests) - record):
                 return "it settled above the best value"
+            if known is not None and (np.abs(asked - known) < _SAME * self._space.box.width).all():
+                return "it came back to the best minimum"
 
 
 def _within_data(begin: Gaussian, points: Floats, values: Floats) -> Gaussian:

@@ -60,6 +60,7 @@ def _policy(invocation: history.Invocation, measured: Measurements) -> Policy:
     provenance = {
         "study": study.name,
         "seed": study.seed,
+        "schedule_revision": Schedule.revision,
         "functions": measured.runs.groupby("suite")["function"].nunique().to_dict(),
         "study_fingerprint": plan.fingerprint,
         "complete": measured.complete,

@@ -1,0 +1,86 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import rosen
+
+from optscout import InputError, minimize
+from optscout.policy.catalog import build
+from optscout.policy.learning import learn
+from optscout.policy.policy import load
+from optscout.policy.schedule import Schedule
+from optscout.study.loading import load_study
+from optscout.study.prepare import prepare
+
+STUDY = """
+budget_per_dimension = 25
+[[own_problems]]
+objective = "scipy.optimize:rosen"
+bounds = [[-2, 2], [-2, 2]]
+[[optimizers]]
+name = "schedule"
+label = "mine"
+options = { population = 1, separability = false }
+"""
+
+
+def test_learns_which_schedule_suits_which_budget():
+    traces = {"sprinter": ([5], [1e-3]), "stayer": ([400], [1e-9])}
+    runs = pd.DataFrame(
+        {
+            "algorithm": name,
+            "suite": "own",
+            "function": "f",
+            "dimension": 2,
+            "instance": 1,
+            "optimum": 0.0,
+            "trace_evaluations": np.array(evaluations),
+            "trace_values": np.array(values),
+        }
+        for name, (evaluations, values) in traces.items()
+    )
+    policy = learn(runs, dict.fromkeys(traces, Schedule()), 1000, 1e-8, {})
+    assert [policy.rule(3, budget).schedule for budget in (3, 150, 3000, 10**400)] == [
+        *["sprinter"] * 2,
+        *["stayer"] * 2,
+    ]
+    assert policy.rule(2, 100).share == round(26 / 51, 3)
+
+
+def test_a_users_policy_from_study_to_call(optscout, tmp_path):
+    (tmp_path / "mine.toml").write_text(STUDY)
+    optscout("run", "mine.toml", "--workspace", "ws", "--workers", 1, cwd=tmp_path)
+    optscout("export", "ws", "--to", "policy", "--output", "out", cwd=tmp_path)
+    file = tmp_path / "out" / "policy.json"
+    assert json.loads(file.read_text())["provenance"]["functions"] == {"own": 1}
+
+    (stage,) = minimize(rosen, [(-2, 2)] * 2, 30, seed=0, policy=file.parent).stages
+    assert "'mine'" in stage["reason"]
+    assert build("auto", {"policy": str(file)}).revision != build("auto", {}).revision
+
+
+def test_the_shipped_policy_is_that_of_the_shipped_study():
+    policy, (plan, _) = load(None), prepare(load_study("auto-training", ()))
+    assert policy.schedules == {e.shown: Schedule(**e.options) for e in plan.study.optimizers}
+    assert policy.provenance["functions"] == {"generated": len(plan.problems)}
+    assert policy.provenance["runs"] == len(list(plan.runs()))
+    assert policy.provenance["schedule_revision"] == Schedule.revision
+
+    comparison = load_study("auto-bbob", ()).study.optimizers
+    baselines = {Schedule(**entry.options) for entry in comparison if entry.name == "schedule"}
+    assert baselines == {policy.schedules[policy.fixed]}
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("schedule", {"cauton": 1}, "did you mean 'caution'"),
+        ("schedule", {"local_share": 2}, r"local_share must lie in \[0, 1\]"),
+        ("auto", {"policy": 3}, "should be a valid string"),
+        ("autto", {}, "did you mean 'auto'"),
+    ],
+)
+def test_mistakes_are_named(name, options, message):
+    with pytest.raises(InputError, match=message):
+        build(name, options)
