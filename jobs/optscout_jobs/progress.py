@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
@@ -11,6 +12,7 @@ from rich import progress as rich
 from rich.console import Console
 
 LINE_INTERVAL = 15  # Seconds.
+PACE_PERIOD = 120  # Seconds that the time left is estimated from. Units differ widely in length.
 
 Advance = Callable[[int, int], None]
 log = logging.getLogger(__name__)
@@ -32,7 +34,7 @@ def _bar(stage: str, total: int) -> Iterator[Advance]:
         rich.TimeRemainingColumn(),
         console=Console(stderr=True),
         refresh_per_second=2,
-        speed_estimate_period=600,
+        speed_estimate_period=PACE_PERIOD,
     ) as display:
         task = display.add_task(stage, total=total)
         yield lambda count, _: display.advance(task, count) if count else None
@@ -40,17 +42,18 @@ def _bar(stage: str, total: int) -> Iterator[Advance]:
 
 @contextmanager
 def _lines(stage: str, total: int) -> Iterator[Advance]:
-    start = shown = time.monotonic()
-    done = 0
+    start, done = time.monotonic(), 0
+    shown = deque([(start, done)], maxlen=PACE_PERIOD // LINE_INTERVAL)
 
     def advance(count: int, cpus: int) -> None:
-        nonlocal done, shown
+        nonlocal done
         done, now = done + count, time.monotonic()
         if count and done == total:
             log.info("%s: %d/%d in %s", stage, done, total, _clock(now - start))
-        elif now > shown + LINE_INTERVAL:
-            shown = now
-            left = f", about {_clock((now - start) * (total / done - 1))} left" if done else ""
+        elif now > shown[-1][0] + LINE_INTERVAL:
+            pace = (done - shown[0][1]) / (now - shown[0][0])
+            shown.append((now, done))
+            left = f", {_clock((total - done) / pace)} left at this pace" if pace else ""
             use = f"{cpus} CPU{'s' * (cpus > 1)} busy" if cpus else "waiting for a CPU"
             log.info("%s: %d/%d, %s%s", stage, done, total, use, left)
 

@@ -55,9 +55,13 @@ def run(
     from optscout_jobs.coordinator import Options, run_study
     from optscout_workers.cluster import cluster_address
 
-    _refuse_vanishing_paths(location)
+    in_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+    if in_job:
+        _refuse_vanishing_paths(location)
     address = cluster_address(address)
     workspace, planned, imports = _open(study, overrides, location)
+    if in_job:
+        os.chdir("/")  # A second node on this machine replaces the job's folder with its own copy.
     options = Options(address, workers, time_limit, add_repetitions, allow_incomplete)
     try:
         outcome, found = run_study(workspace, planned, imports, options)
@@ -135,8 +139,6 @@ def _open(
 
 def _refuse_vanishing_paths(location: str | None) -> None:
     """A Ray job starts in a temporary copy of its working directory."""
-    if "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ:
-        return
     if not location or ("://" not in location and not Path(location).is_absolute()):
         raise InputError(
             "in a Ray job, a relative workspace would vanish with the job; "
