@@ -70,7 +70,7 @@ def table(runs: pd.DataFrame, hits: np.ndarray) -> pd.DataFrame:
 
 
 def draw(runs: pd.DataFrame, hits: np.ndarray) -> Figure:
-    """An ECDF for each dimension, of each optimizer's longest runs. Dots are auto's shorter runs."""
+    """ECDFs of each optimizer's longest runs, by dimension. Dots are auto's shorter runs."""
     dimensions = sorted(runs["dimension"].unique())
     figure = Figure(figsize=(2.4 * len(dimensions), 3.1), layout="constrained")
     panels = figure.subplots(1, len(dimensions), sharey=True, squeeze=False)[0]

@@ -47,7 +47,7 @@ class GPModel:
     def fit(
         self, chart: Chart, centre: Floats, whitening: Floats, rng: np.random.Generator
     ) -> bool:
-        """Fit in the chart's coordinates, centred and whitened. False if the values teach nothing."""
+        """Fit in the chart, centred and whitened. False if there is nothing to fit."""
         self._chart, self._centre = chart, chart(centre).copy()
         z, y = (chart(self._points) - self._centre) @ whitening, self._values
         squares = np.einsum("ij,ij->i", z, z)

@@ -1,6 +1,7 @@
 """The rules by which `auto` picks and switches optimizers. A policy chooses their settings."""
 
 import math
+from collections import deque
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,7 +15,7 @@ from optscout.optimizers.cma_es import default_population
 from optscout.optimizers.cma_space import Gaussian, Space
 from optscout.optimizers.saacm import SAACMES
 from optscout.optimizers.separable import brent_step, is_separable
-from optscout.policy.stages import History, Stage
+from optscout.policy.stages import History, Referee, Stage
 from optscout.problems.problem import Box
 
 _LIMITS = {
@@ -149,23 +150,19 @@ class Course:
             self._batch_size,
         )  # fmt: skip
 
-        def while_modelled() -> Search:
-            search, told, failing = run.search(self._rng), None, 0
-            while failing < 10 + d or not schedule.ranks:
-                try:
-                    asked = search.send(told)
-                except StopIteration as stop:
-                    return str(stop.value)
-                told = yield asked
-                failing = failing + 1 if run.error > _USELESS_ERROR else 0
-            return "the model fails"
+        failing = 0
 
-        outcome = yield from history.run("gp-cma-es", reason, while_modelled())
+        def hopeless(*_: Floats) -> str:
+            nonlocal failing
+            failing = failing + 1 if run.error > _USELESS_ERROR else 0
+            return "the model fails" if schedule.ranks and failing >= 10 + d else ""
+
+        outcome = yield from history.run("gp-cma-es", reason, run.search(self._rng), hopeless)
         if schedule.ranks and outcome in ("the model fails", "stagnation"):
             ranked = SAACMES(restarts=0, population_size=max(self._default, self._batch_size))
             search = ranked.search(self._space.box, self._rng, run.handover(*history.recent()))
             reason = "the values defy the model, so one that learns from ranks takes over"
-            yield from history.run("saacm-es", reason, self._while_promising(search))
+            yield from history.run("saacm-es", reason, search, self._outclassed())
         return outcome != KEEPS_FAILING
 
     def _restart(self) -> Search:
@@ -184,7 +181,7 @@ class Course:
                 reason, search = self._wide_run(doublings)
             if leader:
                 reason += f"; {leader} runs have done best, and get a larger share"
-            yield from history.run("gp-cma-es", reason, self._while_promising(search))
+            yield from history.run("gp-cma-es", reason, search, self._outclassed())
             spent[kind] += history.stages[-1].evaluations
             if history.value < record - 1e-9 * abs(history.value):
                 leader, self._confirmed = kind, False
@@ -207,9 +204,8 @@ class Course:
         else:
             begin = self._space.random_start(self._rng, _LOCAL_STEP)
             reason = "a local run from a random point, to look for another basin"
-        return reason, self._gp_search(
-            begin, round(_LOCAL_POPULATION * self._default), _LOCAL_MEMORY
-        )
+        population = round(_LOCAL_POPULATION * self._default)
+        return reason, self._gp_search(begin, population, _LOCAL_MEMORY)
 
     def _gp_search(self, begin: Gaussian, population: int, memory: float) -> Search:
         from optscout.optimizers.gp_run import GPRun
@@ -218,25 +214,23 @@ class Course:
         run = GPRun(self._space, begin, None, population, caution, memory, self._batch_size)
         return run.search(self._rng)
 
-    def _while_promising(self, search: Search) -> Search:
-        """End `search` once it settles above the best value, or nears a well-known minimum."""
+    def _outclassed(self) -> Referee:
+        """Ends a run once it settles above the best value, or nears a well-known minimum."""
         known = self._history.x if self._confirmed else None
         record, window = self._history.value, 4 + self._space.dimension // 2
-        bests: list[float] = []
-        told = None
-        while True:
-            try:
-                asked = search.send(told)
-            except StopIteration as stop:
-                return str(stop.value)
-            told = yield asked
-            bests = [*bests[1 - window :], float(told.min())]
+        bests: deque[float] = deque(maxlen=window)
+
+        def judge(points: Floats, values: Floats) -> str:
+            bests.append(float(values.min()))
             if len(bests) < window or min(bests) <= record:
-                continue
+                return ""
             if max(bests) - min(bests) < _SETTLED * (min(bests) - record):
                 return "it settled above the best value"
-            if known is not None and (np.abs(asked - known) < _SAME * self._space.box.width).all():
+            if known is not None and (np.abs(points - known) < _SAME * self._space.box.width).all():
                 return "it came back to the best minimum"
+            return ""
+
+        return judge
 
 
 def _within_data(begin: Gaussian, points: Floats, values: Floats) -> Gaussian:

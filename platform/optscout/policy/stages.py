@@ -1,16 +1,17 @@
 """The account of which optimizers ran and why, and the evaluations that they hand on."""
 
 import math
-from collections.abc import Generator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeAlias
 
 import numpy as np
 
 from optscout.arrays import Floats
-from optscout.optimizers.base import Start
+from optscout.optimizers.base import Search, Start
 
-Outcome = TypeVar("Outcome")
+# Is shown each batch of points and values, and returns a reason to end the stage, or nothing.
+Referee: TypeAlias = Callable[[Floats, Floats], str]
 
 _KEPT = 600
 
@@ -47,23 +48,24 @@ class History:
             self._add(start.points, start.values)
 
     def run(
-        self, optimizer: str, reason: str, search: Generator[Floats, Any, Outcome]
-    ) -> Generator[Floats, Any, Outcome]:
+        self, optimizer: str, reason: str, search: Search, referee: Referee = lambda *_: ""
+    ) -> Search:
         """Pass `search`'s requests on as a new stage, and take note of the answers."""
         stage = Stage(optimizer, reason, best=self.value)
         self.stages.append(stage)
         self.lowest, told = math.inf, None
-        while True:
+        while not stage.outcome:
             try:
                 asked = search.send(told)
             except StopIteration as stop:
                 stage.outcome = str(stop.value)
-                return stop.value  # type: ignore[no-any-return]
+                break
             told = yield asked
-            values = np.atleast_1d(told)
-            self._add(np.atleast_2d(asked), values)
+            points, values = np.atleast_2d(asked), np.atleast_1d(told)
+            self._add(points, values)
             stage.evaluations += len(values)
-            stage.best = self.value
+            stage.best, stage.outcome = self.value, referee(points, values)
+        return stage.outcome
 
     def recent(self) -> tuple[Floats, Floats]:
         """The latest points (n, d) and their values (n,)."""
