@@ -68,7 +68,7 @@ class Sample:
     @cached_property
     def unit_y(self) -> Floats:
         """The values mapped to [0, 1], where their powers neither overflow nor vanish."""
-        return (self.y - self.y.min()) / (self.y_range or 1.0)
+        return np.asarray((self.y - self.y.min()) / (self.y_range or 1.0))
 
     @cached_property
     def varying(self) -> Bools:
