@@ -54,8 +54,8 @@ def trade_off_plot(found: Findings) -> Iterator[Plot]:
     yield Plot(
         "scout-trade-off",
         "The search: relERT against the cost of features",
-        "Each point is a portfolio with its feature groups and safeguards, scored with a rough model "
-        "on families held out within the training functions. Probes are charged in the relERT too.",
+        "Each point is a portfolio with its feature groups and safeguards, scored with a rough "
+        "model on families held out within the training functions. The relERT includes probes.",
         figure,
     )
 
@@ -69,7 +69,5 @@ def importance_plot(found: Findings) -> Plot:
         ax.set_yticks(range(len(top)), [short(name.removesuffix(".*"), 36) for name in top.index])
         ax.axvline(0, color=GREY, linewidth=0.6)
         ax.set(title=title, xlabel="Rise in relERT (%)")
-    caption = (
-        "What it costs on held-out families to shuffle a feature, or a whole group, among runs."
-    )
+    caption = "What it costs on held-out families to shuffle a feature, or a group, among runs."
     return Plot("scout-importance", "What the picks depend on", caption, figure)

@@ -11,12 +11,13 @@ from optscout.report.view import View
 from optscout.report.words import count, listing, number, percent
 from optscout.scout.design import SCHEDULE, SCOUT, Design
 from optscout.scout.findings import FAMILIES, Findings, Test
-from optscout.scout.variants import ADVISOR, RULES, SHUFFLED
+from optscout.scout.variants import ADVISOR, HINDSIGHT, RULES, SHUFFLED
 
 _MAIN = {
     "oracle": "Oracle",
     SCOUT: "Scout",
     SCHEDULE: "Best schedule without features",
+    HINDSIGHT: "The same, chosen on this very test",
     "single-best": "Single best solver",
     SHUFFLED: "Scout on shuffled features",
     "random": "Random pick",
@@ -66,7 +67,7 @@ def blocks(view: View) -> Iterator[Block]:
             "Single best solver": "The one optimizer that did best on the test set itself.",
             "Oracle": "A perfect choice of one optimizer for each problem, made with hindsight.",
             "Schedule": "The best fixed order of the same turns, chosen on the training functions.",
-            "Gap closed": "0% at the single best solver and 100% at the oracle, in mean log relERT.",
+            "Gap closed": "0% at the single best solver, 100% at the oracle, in mean log relERT.",
             "Replay": "A run worked out from the optimizers' stored runs, which a real run follows "
             "evaluation for evaluation unless the function is noisy.",
         }
@@ -112,6 +113,8 @@ def _slug(test: Test) -> str:
 def _test_table(test: Test) -> Table:
     rows = []
     for key, name in (_MAIN | {"single-best": f"Single best solver ({test.single_best})"}).items():
+        if key not in test.summary.index:
+            continue
         row, strong = test.summary.loc[key].to_dict(), key == SCOUT
         sizes = (number(row[c], 3) for c in ("geometric_mean", "median", "mean", "maximum"))
         fixed = key in ("oracle", "single-best")
@@ -141,8 +144,9 @@ def _variant_table(found: Findings) -> Table:
     return Table(
         "scout-variants",
         "Variants of the scout",
-        "The share of the gap closed, in replays. The scout is the search's choice. Each variant is "
-        "trained anew, starting from a design with everything switched on.",
+        "The share of the gap closed, in replays. The scout is the search's choice. The base "
+        "design, if shown, has every optimizer and safeguard, the progress features and the "
+        "separability probe. The rows below it change that design, and are trained anew.",
         ["", *summaries],
         rows,
         pd.concat(summaries, names=["test"]).reset_index(),

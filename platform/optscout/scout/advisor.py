@@ -37,7 +37,7 @@ def train_advisor(episodes: Episodes, seed: int, notes: dict[str, Any]) -> Saved
 
 
 def advised(episodes: Episodes, advisor: SavedSelector) -> Outcomes:
-    """How each episode ends if the pick from its large sample runs alone, and the sample is free."""
+    """How each episode ends if the pick from its large sample runs alone. The sample is free."""
     picks = advisor.estimator.predict(_features(episodes, SAMPLES[-1], advisor.feature_names[:-2]))
     rows = np.arange(len(episodes))
     hit, length = episodes.hit[rows, picks], episodes.length[rows, picks]

@@ -18,8 +18,8 @@ def family_splits(
 ) -> list[Split]:
     """Deal the families found in `training` to at most `folds` folds, and hold each fold out.
 
-    A function in `scored` goes to its family's fold, if it has one. Folds that are left with nothing
-    to learn from or nothing to score are dropped.
+    A function in `scored` goes to its family's fold, if it has one. Folds that are left with
+    nothing to learn from or nothing to score are dropped.
     """
     families = sorted({family for function in training for family in kin[function]})
     scored = list(scored)

@@ -1,13 +1,16 @@
 """Training a scout by policy iteration on replays.
 
 From the last turn back to the first, each state that training runs reach is played to its end once
-for every optimizer that could be picked there, and a forest learns the resulting costs. So a pick is
-valued with all that may follow it: a short trial of a risky optimizer is worth what it reveals.
+for every optimizer that could be picked there, and a forest learns the resulting costs. A pick is
+so valued with all that may follow it: a short trial of a risky optimizer is worth what it reveals.
+
+Forests remember their training functions, and with hindsight for later turns, early ones would seem
+not to matter. So two policies learn from half the functions each, and each plays out the other's
+states. The scout joins their trees.
 """
 
 from collections import defaultdict
 from dataclasses import replace
-from itertools import combinations, product
 
 import numpy as np
 
@@ -15,17 +18,18 @@ from optscout.arrays import Bools, Floats, Ints
 from optscout.scout.design import Design
 from optscout.scout.episodes import Episodes
 from optscout.scout.policy import Policy
-from optscout.scout.replay import Chooser, Outcomes, States, cost, following, observe, play, replay
+from optscout.scout.replay import Chooser, States, following, observe, play, replay
+from optscout.scout.schedule import best_schedule
 from optscout.selection.forest import Forest, grow_forest, grow_rules
 
 _SWEEPS = 2
-_TREES, _QUICK_TREES = 40, 8
+_TREES, _QUICK_TREES = 20, 4  # For each half.
 _LEAF = 10
 _RULE_DEPTH, _RULE_LEAF = 3, 30
-_EXPLORATION = 0.2
-_NO_SUCCESS = 0.3
-_MODE = "ert"
-_COPIES = 1
+_SWITCHING = 0.4  # The chance of a new draw at each turn of the first sweep.
+_EXPLORATION = 0.2  # The chance of a random pick in later ones.
+_FAILURE = 3  # Budgets that a failed run is taken to cost.
+_CLIP = 0.5  # In log cost. One lucky or unlucky run must not outweigh a whole leaf.
 
 
 def train(episodes: Episodes, design: Design, seed: int) -> Policy:
@@ -34,98 +38,80 @@ def train(episodes: Episodes, design: Design, seed: int) -> Policy:
     if design.functions:
         episodes = episodes.of(rng.permutation(np.unique(episodes.function))[: design.functions])
     episodes = episodes.with_optimizers(design.optimizers)
-    policy = _best_schedule(episodes, design)
     if design.model == "schedule":
-        return policy
+        return best_schedule(episodes, design)
+
+    by_rank = [Forest.constant(episodes.ranking.argsort().astype(float))] * len(design.starts)
+    policy = Policy(design, episodes.probe_features, int(episodes.ranking[0]), by_rank)
+    halves = [replace(policy, forests=list(by_rank)) for _ in range(2)]
+    function = np.unique(episodes.function, return_inverse=True)[1]
+    half = rng.permutation(function.max() + 1)[function] % 2
     visited: defaultdict[int, list[States]] = defaultdict(list)
-    for _ in range(1 if design.quick else _SWEEPS):
-        usual = replay(episodes, policy)
-        for _ in range(_COPIES):
-            replay(episodes, policy, _exploring(following(episodes, policy), visited, rng))
+    choose = _wandering(episodes, rng)
+    for sweep in range(1, _SWEEPS + 1):
+        replay(episodes, policy, _noting(choose, visited))
+        trees = _TREES if sweep == _SWEEPS and not design.quick else _QUICK_TREES
         for turn in sorted(visited, reverse=True):
             states = States(*map(np.concatenate, zip(*visited[turn], strict=True)))
-            losses = _losses(episodes, policy, turn, states, usual)
             features = observe(episodes, policy, turn, states)
-            policy.forests[turn] = _fit(design, turn, features, losses, rng)
+            sides = [half[states.episode] == side for side in range(2)]
+            losses = np.empty(states.spent.shape)
+            for rows, other in zip(sides, reversed(halves), strict=True):
+                losses[rows] = _losses(episodes, other, turn, states.rows(rows))
+            if (design.presolver and turn == 0) or not all(rows.any() for rows in sides):
+                parts = [whole := Forest.constant(losses.mean(axis=0))] * 2
+            elif design.model == "rules":
+                parts = [whole := grow_rules(features, losses, _RULE_DEPTH, _RULE_LEAF)] * 2
+            else:
+                seen = rng.permutation(features) if design.model == "shuffled" else features
+                seeds = rng.integers(2**32, size=2).tolist()
+                parts = [grow_forest(seen[r], losses[r], trees, _LEAF, seeds.pop()) for r in sides]
+                whole = Forest.joined(parts)
+            policy.forests[turn] = whole
+            halves[0].forests[turn], halves[1].forests[turn] = parts
+        choose = _straying(following(episodes, policy), rng)
     return policy
 
 
-def _best_schedule(episodes: Episodes, design: Design) -> Policy:
-    """The best fixed order of turns that changing one pick, or two, can find."""
-    k, turns = len(design.optimizers), len(design.starts)
-    places = episodes.ranking.argsort()
-    policy = Policy(design, episodes.probe_features, int(episodes.ranking[0]), [])
-    preferences = np.where(np.eye(k, dtype=bool), -1.0, places)  # If a pick gives up, go by rank.
-    scores: dict[tuple[int, ...], float] = {}
-
-    def score(order: tuple[int, ...]) -> float:
-        def choose(turn: int, _: States, ended: Bools) -> Ints:
-            return np.asarray(np.where(ended, np.inf, preferences[order[turn]]).argmin(axis=1))
-
-        if order not in scores:
-            scores[order] = cost(episodes, replay(episodes, policy, choose))
-        return scores[order]
-
-    # A schedule that is only a scout's starting point need not be searched for so hard.
-    thorough = design.model == "schedule"
-    moves = [(turn,) for turn in range(turns)] + list(combinations(range(turns), 2)) * thorough
-    for first in episodes.ranking[: 2 if thorough else 1].tolist():
-        order, before = (first,) * turns, None
-        while order != before:
-            before = order
-            for move in moves:
-                changes = (
-                    dict(zip(move, each, strict=True))
-                    for each in product(range(k), repeat=len(move))
-                )
-                near = [tuple(new.get(i, old) for i, old in enumerate(order)) for new in changes]
-                order = min([order, *near], key=score)
-            if not thorough:
-                break
-    best = min(scores, key=scores.__getitem__)
-    return replace(policy, forests=[Forest.constant(preferences[pick]) for pick in best])
-
-
-def _exploring(
-    choose: Chooser, visited: dict[int, list[States]], rng: np.random.Generator
-) -> Chooser:
-    """`choose` with some picks made at random. It notes the states that it sees."""
-
-    def explore(turn: int, states: States, ended: Bools) -> Ints:
-        if len(ended):
-            visited[turn].append(states.rows(np.arange(len(ended))))
-        at_random = (rng.random(ended.shape) + ended).argmin(axis=1)
-        stray = rng.random(len(ended)) < _EXPLORATION
-        return np.where(stray, at_random, choose(turn, states, ended))
-
-    return explore
-
-
-def _losses(
-    episodes: Episodes, policy: Policy, turn: int, states: States, usual: Outcomes
-) -> Floats:
-    """For each state and pick, the problem's log ERT if its other episodes end as `usual`."""
+def _losses(episodes: Episodes, policy: Policy, turn: int, states: States) -> Floats:
+    """For each state and pick, the run's log length if `policy` plays on, less the picks' mean."""
     m, k = states.spent.shape
     every = states.rows(np.arange(m).repeat(k))
     choose = following(episodes, policy)
     ends = play(episodes, policy.design, choose, every, turn, np.tile(np.arange(k), m))
-    problem = episodes.problem
-    spent, successes = (
-        (np.bincount(problem, part)[problem] - part)[every.episode] * (_MODE == "ert") + end
-        for part, end in zip(usual[:2], ends[:2], strict=True)
-    )
-    losses = np.log(spent / np.maximum(successes, _NO_SUCCESS)).reshape(m, k)
-    return np.asarray(losses - losses.mean(axis=1, keepdims=True))
+    lengths = np.where(ends.solved, ends.evaluations, _FAILURE * episodes.budget[every.episode])
+    losses = np.log(lengths).reshape(m, k)
+    return np.asarray(np.clip(losses - losses.mean(axis=1, keepdims=True), -_CLIP, _CLIP))
 
 
-def _fit(
-    design: Design, turn: int, features: Floats, losses: Floats, rng: np.random.Generator
-) -> Forest:
-    if design.presolver and turn == 0:
-        return Forest.constant(losses.mean(axis=0))
-    if design.model == "rules":
-        return grow_rules(features, losses, _RULE_DEPTH, _RULE_LEAF)
-    if design.model == "shuffled":
-        features = rng.permutation(features)
-    trees = _QUICK_TREES if design.quick else _TREES
-    return grow_forest(features, losses, trees, _LEAF, int(rng.integers(2**32)))
+def _wandering(episodes: Episodes, rng: np.random.Generator) -> Chooser:
+    """Draws optimizers about as often as they win, and tends to stay with one."""
+    wins = np.bincount(episodes.alone.argmin(axis=1), minlength=len(episodes.optimizers)) + 1
+    last = np.zeros(len(episodes), np.int64)
+
+    def choose(turn: int, states: States, ended: Bools) -> Ints:
+        drawn = np.where(ended, np.inf, rng.standard_exponential(ended.shape) / wins).argmin(axis=1)
+        before = last[states.episode]
+        able = ~ended[np.arange(len(ended)), before]
+        stays = (turn > 0) & able & (rng.random(len(ended)) > _SWITCHING)
+        last[states.episode] = picks = np.where(stays, before, drawn)
+        return picks
+
+    return choose
+
+
+def _straying(choose: Chooser, rng: np.random.Generator) -> Chooser:
+    def stray(turn: int, states: States, ended: Bools) -> Ints:
+        drawn = (rng.random(ended.shape) + ended).argmin(axis=1)
+        return np.where(rng.random(len(ended)) < _EXPLORATION, drawn, choose(turn, states, ended))
+
+    return stray
+
+
+def _noting(choose: Chooser, visited: dict[int, list[States]]) -> Chooser:
+    def note(turn: int, states: States, ended: Bools) -> Ints:
+        if len(ended):
+            visited[turn].append(states.rows(np.arange(len(ended))))
+        return choose(turn, states, ended)
+
+    return note

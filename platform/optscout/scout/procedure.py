@@ -1,4 +1,4 @@
-"""A trained scout as an optimizer. Every evaluation, the probes' too, goes through the objective."""
+"""A trained scout as an optimizer. The objective counts every evaluation, the probes' too."""
 
 import math
 from collections.abc import Callable, Mapping

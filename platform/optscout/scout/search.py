@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from optscout.arrays import Bools, Floats, Ints
-from optscout.scout.design import Design
+from optscout.scout.design import PROBES, Design
 
 _SAFEGUARDS = ("presolver", "fallback", "second_choice")
-_FIRST_CHANCE = 0.8  # That a gene is on in the first generation.
+_FREE_CHANCE, _PROBE_CHANCE = 0.9, 0.5  # That a gene is on in the first generation.
 _TRIES = 50  # For each child, before concluding that few genomes are left.
 
 
@@ -36,7 +36,8 @@ def next_generation(
     genomes = np.array([_encode(whole, design) for design in scores])
     points = np.array(list(scores.values())).reshape(-1, 2)
     elite = np.lexsort((points[:, 0], pareto_layers(points)))[:size]
-    length = len(_encode(whole, whole))
+    is_probe = _encode(whole, Design((), tuple(PROBES), (), False, False, False))
+    length = len(is_probe)
     children = [] if scores else [whole]
     for _ in range(_TRIES * size):
         if len(children) == size:
@@ -46,7 +47,7 @@ def next_generation(
             genome = np.where(rng.random(length) < 0.5, mother, father)
             genome ^= rng.random(length) < 1 / length
         else:
-            genome = rng.random(length) < _FIRST_CHANCE
+            genome = rng.random(length) < np.where(is_probe, _PROBE_CHANCE, _FREE_CHANCE)
         child = _decode(whole, genome)
         if child.optimizers and child not in scores and child not in children:
             children.append(child)

@@ -2,36 +2,45 @@
 
 from dataclasses import replace
 
-from optscout.scout.design import PROBES, PROGRESS, SCHEDULE, Design
+from optscout.scout.design import PROGRESS, SCHEDULE, Design
 
-RULES, SHUFFLED, WHOLE, ADVISOR = "rules", "shuffled features", "everything on", "advisor"
+RULES, SHUFFLED, ADVISOR = "rules", "shuffled features", "advisor"
+HINDSIGHT = "schedule in hindsight"
 
 
-def controls(whole: Design) -> dict[str, Design]:
+def schedule(whole: Design) -> Design:
+    return Design(whole.optimizers, (), whole.turns, fallback=False, model="schedule")
+
+
+def controls(whole: Design, chosen: Design) -> dict[str, Design]:
     """Those that every study trains."""
     return {
-        SCHEDULE: replace(whole, model="schedule", groups=(), fallback=False),
-        RULES: replace(whole, model="rules", fallback=False),
-        SHUFFLED: replace(whole, model="shuffled"),
+        SCHEDULE: schedule(whole),
+        RULES: replace(chosen, model="rules", fallback=False),
+        SHUFFLED: replace(chosen, model="shuffled"),
     }
 
 
 def ablations(whole: Design, functions: int) -> dict[str, Design]:
-    """`whole`, then with one thing taken away, then two simpler kinds of selector."""
-    probes = tuple(group for group in whole.groups if group in PROBES)
-    fewer = {f"{n} functions": replace(whole, functions=n) for n in (24, 100, 300) if n < functions}
+    """A base design, then with one thing changed, then two simpler kinds of selector.
+
+    The base has every optimizer and safeguard, the progress features and the cheapest probe.
+    """
+    base = replace(whole, groups=(PROGRESS, "separability"))
+    fewer = {f"{n} functions": replace(base, functions=n) for n in (24, 100, 300) if n < functions}
     return {
-        WHOLE: whole,
+        "base": base,
         **fewer,
-        "no probes": replace(whole, groups=tuple(set(whole.groups) & {PROGRESS})),
-        "no progress features": replace(whole, groups=probes),
-        "no pre-solver": replace(whole, presolver=False),
-        "no fall-back": replace(whole, fallback=False),
-        "no second choice": replace(whole, second_choice=False),
+        "no probes": replace(base, groups=(PROGRESS,)),
+        "every probe": whole,
+        "no progress features": replace(base, groups=("separability",)),
+        "no pre-solver": replace(base, presolver=False),
+        "no fall-back": replace(base, fallback=False),
+        "no second choice": replace(base, second_choice=False),
         "sample, then one pick": replace(
-            whole, groups=("small-sample",), presolver=False, second_choice=False
+            base, groups=("small-sample",), presolver=False, second_choice=False
         ),
         "pre-solver, probes, two picks": replace(
-            whole, groups=("separability", "roughness"), turns=(32, 256)
+            base, groups=("separability", "roughness"), turns=(32, 256)
         ),
     }

@@ -22,7 +22,7 @@ def label(suite: str, function: str) -> str:
 
 
 def solved_probes(plan: Plan, costs: CostMatrix) -> list[ProbeUnit]:
-    """A unit for each episode. Problems that no optimizer solved have no relERT, and are left out."""
+    """A unit for each episode. A problem that no optimizer solved has no relERT, and gets none."""
     solved = set(costs.relative.index)
     return [unit for unit in plan.probes() if _problem(unit) in solved]
 

@@ -9,9 +9,10 @@ import pandas as pd
 from optscout.performance.runs import hit_times
 from optscout.scout.design import SCHEDULE, SCOUT
 from optscout.scout.findings import FAMILIES, Findings, score
-from optscout.scout.replay import Outcomes
+from optscout.scout.replay import Outcomes, replay
+from optscout.scout.schedule import best_schedule
 from optscout.scout.search import pareto_layers
-from optscout.scout.variants import ADVISOR, RULES
+from optscout.scout.variants import ADVISOR, HINDSIGHT, RULES, schedule
 from optscout.study import champions
 from optscout.study.scouting import Scouting
 from optscout.study.workspace import Workspace
@@ -37,7 +38,10 @@ def findings(scouting: Scouting) -> Findings:
             ends = {key: Outcomes(*(part[rows] for part in o)) for key, o in outcomes.items()}
             left_out = sum(test_of(suite) == name for suite, _, _ in scouting.costs.left_out)
             seed = scouting.plan.study.seed
-            tests.append(score(name, episodes.of(functions), ends, families, left_out, seed))
+            tested = episodes.of(functions)
+            if name != FAMILIES:  # A bound on what any schedule could do here.
+                ends[HINDSIGHT] = replay(tested, best_schedule(tested, schedule(scouting.whole)))
+            tests.append(score(name, tested, ends, families, left_out, seed))
 
     points = np.array(list(final.scores.values())).reshape(-1, 2)
     search = {

@@ -131,7 +131,7 @@ class Scouting:
 
     def _fit(self) -> Iterator[Stage]:
         study = self.plan.study
-        others: dict[str, Design | None] = {**variants.controls(self.whole), variants.ADVISOR: None}
+        others: dict[str, Design | None] = {variants.ADVISOR: None}
         if self.settings.ablation:
             others |= variants.ablations(self.whole, len(self.training))
         notes = {"study": study.name, "target": study.target, "measure": "ert"}
@@ -142,9 +142,11 @@ class Scouting:
             kept = {variants.ADVISOR: notes} if fold.name == FINAL else {}
             if fold.name == FINAL or not self.tested.isdisjoint(fold.split.scored):
                 kept |= dict.fromkeys((SCOUT, SCHEDULE), notes | {"optimizers": members})
+            chosen = self.chosen(fold)
+            designs = {SCOUT: chosen, **variants.controls(self.whole, chosen), **others}
             fits += [
                 (fold, self._unit(name, fold, episodes, (fold.split,), design, kept.get(name)))
-                for name, design in ({SCOUT: self.chosen(fold)} | others).items()
+                for name, design in designs.items()
             ]
         rows = yield from self._stage("Scout fits", [unit for _, unit in fits])
         for (fold, unit), row in zip(fits, rows, strict=True):

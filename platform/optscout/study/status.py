@@ -87,7 +87,9 @@ def _fit_record(plan: Plan) -> str:
 def _most_fits(plan: Plan) -> int:
     if scout := plan.study.scout:
         whole = Design((), tuple(scout.groups))
-        variants = 2 + len(controls(whole)) + scout.ablation * len(ablations(whole, MAX_UNITS))
+        variants = (
+            2 + len(controls(whole, whole)) + scout.ablation * len(ablations(whole, MAX_UNITS))
+        )
         fits = (scout.folds + 1) * (scout.population * scout.generations + variants)
         episodes = sum(1 + 2 * (problem.suite in scout.tests) for problem in plan.problems)
         return fits + episodes * plan.study.repetitions

@@ -112,8 +112,8 @@ class ProbeUnit:
 class ScoutFitUnit:
     """One design, trained and scored on each of some splits.
 
-    `purpose` is "search" for a genome and "advisor" for the selector that ranks from a sample, which
-    has no design. Otherwise it names the variant. A model is stored only if it has `notes`.
+    `purpose` is "search" for a genome and "advisor" for the selector that ranks from a sample,
+    which has no design. Otherwise it names the variant. A model is stored only if it has `notes`.
     """
 
     kind: ClassVar[str] = "fits"
