@@ -109,16 +109,14 @@ def mda(folds: Folds, rng: np.random.Generator) -> Floats:
         (labels[:, None, part] == np.arange(labels[:, part].max() + 1)[:, None]).astype(float)
         for part in classes
     ]
-    split, training = shares[0].shape[1], labels >= 0
+    split, training = shares[0].shape[1], [share.sum(axis=1) for share in shares]
     products, sizes = folds.products.sum(axis=0), folds.counts.sum(axis=0)[:, None, None]
     for step in range(EM_STEPS):
         moments = [_apply(s, augmented[:, part].T) for s, part in zip(shares, classes, strict=True)]
         weights = _maximise(np.concatenate(moments, axis=1), products, sizes)
-        if step < EM_STEPS - 1:
-            shares = [
-                _expect(_apply(own, augmented[:, part]), training[:, part])
-                for own, part in zip((weights[:, :split], weights[:, split:]), classes, strict=True)
-            ]
+        for c, own in enumerate((weights[:, :split], weights[:, split:])):
+            if step < EM_STEPS - 1 and own.shape[1] > 1:  # A lone subclass keeps all its points.
+                shares[c] = _expect(_apply(own, augmented[:, classes[c]]), training[c])
     scores = np.empty((weights.shape[1], n))
     for _, f, part in folds.parts:
         scores[:, part] = weights[f] @ augmented[:, part]
@@ -141,12 +139,41 @@ def _maximise(moments: Floats, products: Floats, sizes: Floats) -> Floats:
     return np.concatenate((slopes, offsets), axis=2)
 
 
-def _expect(scores: Floats, training: Bools) -> Floats:
+def _expect(scores: Floats, training: Floats) -> Floats:
     """Turn log densities (k, r, m) into responsibilities, in place."""
-    scores -= scores.max(axis=1, keepdims=True)
-    np.exp(np.maximum(scores, -100, out=scores), out=scores)  # Underflow is slow.
-    scores *= (training / scores.sum(axis=1))[:, None]
+    _subtract_largest(scores)
+    np.exp(scores, out=scores)  # NumPy's is vectorised, and Numba's is not.
+    _normalise(scores, training)
     return scores
+
+
+@kernel()
+def _subtract_largest(scores: Floats) -> None:
+    k, r, m = scores.shape
+    for f in range(k):
+        largest = scores[f, 0].copy()
+        for s in range(1, r):
+            for i in range(m):
+                largest[i] = max(largest[i], scores[f, s, i])
+        for s in range(r):
+            for i in range(m):
+                scores[f, s, i] = max(scores[f, s, i] - largest[i], -100.0)  # Underflow is slow.
+
+
+@kernel()
+def _normalise(densities: Floats, training: Floats) -> None:
+    """Scale each point's densities to sum to 1, or to 0 where it is held out."""
+    k, r, m = densities.shape
+    for f in range(k):
+        scale = np.zeros(m)
+        for s in range(r):
+            for i in range(m):
+                scale[i] += densities[f, s, i]
+        for i in range(m):
+            scale[i] = training[f, i] / scale[i]
+        for s in range(r):
+            for i in range(m):
+                densities[f, s, i] *= scale[i]
 
 
 def _whitening(covariances: Floats) -> Floats:
