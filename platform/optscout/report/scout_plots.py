@@ -42,7 +42,7 @@ def trade_off_plot(found: Findings) -> Iterator[Plot]:
         return
     figure, (ax,) = panels(1, 1, 2.3, width=4.6)
     front = search[search["on_front"]].sort_values("probing")
-    best = search.nsmallest(1, "cost")
+    best = search[search["chosen"]]
     tried: dict[str, Any] = {"color": FAINT, "marker": "o", "linestyle": ""}
     optimal: dict[str, Any] = {"color": _BLUE, "marker": "o", "drawstyle": "steps-post"}
     chosen: dict[str, Any] = {"color": _ORANGE, "marker": "*", "markersize": 11, "linestyle": ""}

@@ -42,7 +42,7 @@ SAMPLE_GROUPS = ("ela_distr", "ela_meta", "nbc", "disp")
 PROGRESS = "progress"  # Read from the optimizers' own improvements, so it costs nothing.
 GROUPS = (PROGRESS, *PROBES)
 
-TURNS = (8, 16, 32, 64, 128, 256, 512, 1024)
+TURNS = (3, 12, 32, 64, 128, 256, 512, 1024)
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,8 @@ class Design:
     turns : tuple of int
         Evaluations per dimension after which the next pick is made. The last pick gets the rest.
     presolver : bool
-        Whether the first turn goes to a fixed optimizer. Otherwise every probe comes first.
+        Whether the first turn goes to the optimizer that most often finishes in it. Otherwise
+        every probe comes first.
     fallback : bool
         Whether the single best solver gets a turn on which the model is unsure.
     second_choice : bool

@@ -86,7 +86,7 @@ class Findings:
     chosen : dict
         The design that the search chose in each fold, the final one last.
     search : DataFrame
-        The final fold's genomes: design, cost (a geometric mean relERT), probing, on_front.
+        The final fold's genomes: design, cost (a geometric mean relERT), probing, chosen, on_front.
     importance : Series
         The rise in mean log relERT on held-out families when a feature is shuffled, largest first.
     real_runs, replayed_exactly : int

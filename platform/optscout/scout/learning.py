@@ -42,6 +42,9 @@ def train(episodes: Episodes, design: Design, seed: int) -> Policy:
         return best_schedule(episodes, design)
 
     by_rank = [Forest.constant(episodes.ranking.argsort().astype(float))] * len(design.starts)
+    if design.presolver:  # The optimizer that solves the most problems within the first turn.
+        solved = episodes.hit <= design.length(0) * episodes.dimension[:, None]
+        by_rank[0] = Forest.constant(by_rank[0].value[0] / len(design.optimizers) - solved.sum(0))
     policy = Policy(design, episodes.probe_features, int(episodes.ranking[0]), by_rank)
     halves = [replace(policy, forests=list(by_rank)) for _ in range(2)]
     function = np.unique(episodes.function, return_inverse=True)[1]
@@ -49,7 +52,7 @@ def train(episodes: Episodes, design: Design, seed: int) -> Policy:
     visited: defaultdict[int, list[States]] = defaultdict(list)
     choose = _wandering(episodes, rng)
     for sweep in range(1, _SWEEPS + 1):
-        replay(episodes, policy, _noting(choose, visited))
+        replay(episodes, policy, _noting(episodes, policy, choose, visited))
         trees = _TREES if sweep == _SWEEPS and not design.quick else _QUICK_TREES
         for turn in sorted(visited, reverse=True):
             states = States(*map(np.concatenate, zip(*visited[turn], strict=True)))
@@ -58,7 +61,7 @@ def train(episodes: Episodes, design: Design, seed: int) -> Policy:
             losses = np.empty(states.spent.shape)
             for rows, other in zip(sides, reversed(halves), strict=True):
                 losses[rows] = _losses(episodes, other, turn, states.rows(rows))
-            if (design.presolver and turn == 0) or not all(rows.any() for rows in sides):
+            if not all(rows.any() for rows in sides):
                 parts = [whole := Forest.constant(losses.mean(axis=0))] * 2
             elif design.model == "rules":
                 parts = [whole := grow_rules(features, losses, _RULE_DEPTH, _RULE_LEAF)] * 2
@@ -87,13 +90,13 @@ def _losses(episodes: Episodes, policy: Policy, turn: int, states: States) -> Fl
 def _wandering(episodes: Episodes, rng: np.random.Generator) -> Chooser:
     """Draws optimizers about as often as they win, and tends to stay with one."""
     wins = np.bincount(episodes.alone.argmin(axis=1), minlength=len(episodes.optimizers)) + 1
-    last = np.zeros(len(episodes), np.int64)
+    last = np.full(len(episodes), -1)
 
     def choose(turn: int, states: States, ended: Bools) -> Ints:
         drawn = np.where(ended, np.inf, rng.standard_exponential(ended.shape) / wins).argmin(axis=1)
         before = last[states.episode]
         able = ~ended[np.arange(len(ended)), before]
-        stays = (turn > 0) & able & (rng.random(len(ended)) > _SWITCHING)
+        stays = (before >= 0) & able & (rng.random(len(ended)) > _SWITCHING)
         last[states.episode] = picks = np.where(stays, before, drawn)
         return picks
 
@@ -108,8 +111,14 @@ def _straying(choose: Chooser, rng: np.random.Generator) -> Chooser:
     return stray
 
 
-def _noting(choose: Chooser, visited: dict[int, list[States]]) -> Chooser:
+def _noting(
+    episodes: Episodes, policy: Policy, choose: Chooser, visited: dict[int, list[States]]
+) -> Chooser:
+    """Notes the states in which there is a pick to learn. The pre-solver's is none."""
+
     def note(turn: int, states: States, ended: Bools) -> Ints:
+        if policy.design.presolver and turn == 0:
+            return following(episodes, policy)(turn, states, ended)
         if len(ended):
             visited[turn].append(states.rows(np.arange(len(ended))))
         return choose(turn, states, ended)

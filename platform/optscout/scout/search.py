@@ -16,6 +16,7 @@ from optscout.scout.design import PROBES, Design
 
 _SAFEGUARDS = ("presolver", "fallback", "second_choice")
 _FREE_CHANCE, _PROBE_CHANCE = 0.9, 0.5  # That a gene is on in the first generation.
+_INSURANCE = 0.02  # In log cost.
 _TRIES = 50  # For each child, before concluding that few genomes are left.
 
 
@@ -55,8 +56,17 @@ def next_generation(
 
 
 def winner(scores: Mapping[Design, Score]) -> Design:
-    """The lowest relERT, in which probes are charged already."""
-    return min(scores, key=scores.__getitem__)
+    """The lowest relERT, in which probes are charged already.
+
+    Optimizers and safeguards insure against functions unlike the training ones, and scores are
+    noisy. So each is dropped only if that saves more than 2%.
+    """
+
+    def handicapped(design: Design) -> float:
+        kept = len(design.optimizers) + sum(getattr(design, name) for name in _SAFEGUARDS)
+        return scores[design].cost - _INSURANCE * kept
+
+    return min(scores, key=handicapped)
 
 
 def pareto_layers(points: Floats) -> Ints:

@@ -11,7 +11,7 @@ from optscout.scout.design import SCHEDULE, SCOUT
 from optscout.scout.findings import FAMILIES, Findings, score
 from optscout.scout.replay import Outcomes, replay
 from optscout.scout.schedule import best_schedule
-from optscout.scout.search import pareto_layers
+from optscout.scout.search import pareto_layers, winner
 from optscout.scout.variants import ADVISOR, HINDSIGHT, RULES, schedule
 from optscout.study import champions
 from optscout.study.scouting import Scouting
@@ -48,6 +48,7 @@ def findings(scouting: Scouting) -> Findings:
         "design": list(final.scores),
         "cost": np.exp(points[:, 0]),
         "probing": points[:, 1],
+        "chosen": [design == winner(final.scores) for design in final.scores],
         "on_front": pareto_layers(points) == 0,
     }
     # A feature that a fold's design leaves out is worth nothing to it.
