@@ -2,8 +2,7 @@
 
     python -m benchmarks.auto_tables WORKSPACE [--functions 6,7,8] [--figure FILE]
 
-A label such as "auto@50" is an optimizer's run with a budget of 50·d. Each column takes the
-shortest run that reaches it.
+A label such as "lq-cma-es@100" is that optimizer with a budget of only 100·d.
 """
 
 import argparse
@@ -54,7 +53,6 @@ def table(runs: pd.DataFrame, hits: np.ndarray) -> pd.DataFrame:
     columns = {}
     for budget in BUDGETS:
         able = runs[runs["budget"] >= budget]
-        able = able[able["budget"] == able.groupby("name")["budget"].transform("min")]
         if able.empty:
             continue
         reached = hits[able.index] <= budget * able["dimension"].to_numpy()[:, None]
@@ -70,22 +68,18 @@ def table(runs: pd.DataFrame, hits: np.ndarray) -> pd.DataFrame:
 
 
 def draw(runs: pd.DataFrame, hits: np.ndarray) -> Figure:
-    """ECDFs of each optimizer's longest runs, by dimension. Dots are auto's shorter runs."""
+    """A panel of ECDFs for each dimension."""
     dimensions = sorted(runs["dimension"].unique())
     figure = Figure(figsize=(2.4 * len(dimensions), 3.1), layout="constrained")
     panels = figure.subplots(1, len(dimensions), sharey=True, squeeze=False)[0]
-    colours = dict(zip(["auto", "best-fixed", *PEERS], COLOURS, strict=True))
+    colours = dict(zip(["auto", "no-switching", *PEERS], COLOURS, strict=True))
     for panel, dimension in zip(panels, dimensions, strict=True):
         for name, colour in colours.items():
             own = runs[(runs["dimension"] == dimension) & (runs["name"] == name)]
-            for budget, rows in own.groupby("budget"):
-                budgets = np.geomspace(1, budget, 200)
-                curve = runtime_ecdfs(rows, hits[rows.index], budgets).iloc[:, 0]
-                if budget == own["budget"].max():
-                    width = 2 if name == "auto" else 1
-                    panel.semilogx(curve, color=colour, linewidth=width, label=name)
-                else:
-                    panel.plot(budget, curve.iloc[-1], "o", color=colour, markersize=4)
+            if len(own):
+                budgets = np.geomspace(1, own["budget"].max(), 200)
+                curve = runtime_ecdfs(own, hits[own.index], budgets).iloc[:, 0]
+                panel.semilogx(curve, color=colour, lw=2 if name == "auto" else 1, label=name)
         panel.set(title=f"{dimension}-D", xlabel="evaluations / d", xlim=(1, 1000), ylim=(0, 1))
         panel.grid(color="#e8e8e8")
     panels[0].set_ylabel("share of targets reached")

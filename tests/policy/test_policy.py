@@ -34,6 +34,7 @@ def test_learns_which_schedule_suits_which_budget():
             "function": "f",
             "dimension": 2,
             "instance": 1,
+            "repetition": 1,
             "optimum": 0.0,
             "trace_evaluations": np.array(evaluations),
             "trace_values": np.array(values),
@@ -67,9 +68,9 @@ def test_the_shipped_policy_is_that_of_the_shipped_study():
     assert policy.provenance["runs"] == len(list(plan.runs()))
     assert policy.provenance["schedule_revision"] == Schedule.revision
 
-    comparison = load_study("auto-bbob", ()).study.optimizers
-    baselines = {Schedule(**entry.options) for entry in comparison if entry.name == "schedule"}
-    assert baselines == {policy.schedules[policy.fixed]}
+    # The manual's comparisons read three budgets from one run, which this allows.
+    used = {policy.rule(d, b * d).schedule for d in range(2, 21) for b in (50, 100, 1000)}
+    assert used == {policy.fixed}
 
 
 @pytest.mark.parametrize(
