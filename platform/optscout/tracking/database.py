@@ -21,6 +21,15 @@ def artifact_root(database: Path) -> str:
     return (database.parent / "artifacts").as_uri()
 
 
+def runs_page(database: Path, study: str) -> str:
+    """Where MLflow's UI has a study's table of runs. Its start page is for language models."""
+    with closing(sqlite3.connect(database, timeout=30)) as connection:
+        query = "SELECT experiment_id FROM experiments WHERE name = ?"
+        found = connection.execute(query, [study]).fetchone()
+    page = f"experiments/{found[0]}/runs" if found else "experiments"
+    return f"/#/{page}?workflowType=machine_learning"
+
+
 def prepare(database: Path) -> None:
     """Create the database if need be, and point it at its artifacts if the workspace has moved."""
     if not database.exists():

@@ -41,7 +41,6 @@ class Experiment:
         self.client = mlflow.MlflowClient()
         if self.client.get_experiment_by_name(name) is None:
             with suppress(MlflowException):  # Another coordinator may have been first.
-                # The tag makes MLflow's UI open on the table of runs.
                 kind = {"mlflow.experimentKind": "custom_model_development"}
                 self.client.create_experiment(name, artifacts, kind)
         self.id: str = mlflow.set_experiment(name).experiment_id

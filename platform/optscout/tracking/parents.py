@@ -25,7 +25,7 @@ def open_parent(experiment: Experiment, invocation: Invocation, existing: Run | 
         experiment.id,
         start_time=round(invocation.started * 1000),
         tags={KEY: invocation.id, ROLE: "parent"},
-        run_name=f"{invocation.name} {datetime.fromtimestamp(invocation.started, UTC):%F %T}",
+        run_name=f"{datetime.fromtimestamp(invocation.started, UTC):%F %T} UTC",
     )
     params = {name: study[name] for name in ("seed", "target", "repetitions")}
     params |= {"kind": "study", "measure": study["costs"]["measure"]}
