@@ -41,8 +41,10 @@ BUILT_INS: dict[str, type[BuiltIn]] = {
 }
 
 
-def build(name: str, options: Mapping[str, object]) -> BuiltIn:
-    """The optimizer called `name`, with `options` in place of its defaults.
+def build(
+    name: str, options: Mapping[str, object], kinds: Mapping[str, type[BuiltIn]] = BUILT_INS
+) -> BuiltIn:
+    """The optimizer called `name` among `kinds`, with `options` in place of its defaults.
 
     Raises
     ------
@@ -50,9 +52,9 @@ def build(name: str, options: Mapping[str, object]) -> BuiltIn:
         If the name or an option is unknown, an option's type or value is wrong, or the optimizer
         needs a package that is not installed.
     """
-    if name not in BUILT_INS:
-        raise InputError(unknown("optimizer", name, BUILT_INS))
-    kind = BUILT_INS[name]
+    if name not in kinds:
+        raise InputError(unknown("optimizer", name, kinds))
+    kind = kinds[name]
     known = signature(kind).parameters
     types = get_type_hints(kind)
     checked = {}
