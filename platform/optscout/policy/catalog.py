@@ -12,6 +12,4 @@ KINDS: dict[str, type[BuiltIn]] = {"auto": Auto, "schedule": Schedule, **catalog
 
 def build(name: str, options: Mapping[str, object]) -> BuiltIn:
     """The optimizer called `name`, with `options` in place of its defaults."""
-    if name in ("auto", "schedule"):
-        return KINDS[name](**options)
-    return catalog.build(name, options)
+    return catalog.build(name, options, KINDS)
