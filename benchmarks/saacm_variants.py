@@ -18,7 +18,7 @@ from optscout.problems.bbob import FUNCTIONS, bbob
 from optscout.problems.objective import Objective
 
 DIMENSION, BUDGET, TARGET = 5, 50_000, 1e-8
-INSTANCES = range(101, 116)
+INSTANCES = range(101, 111)
 
 
 class LinearLife(SAACMES):
