@@ -1,8 +1,6 @@
 """The tables and the figure of docs/minimize.md, from the workspace of auto-bbob or auto-outside.
 
-    python -m benchmarks.auto_tables WORKSPACE [--functions 6,7,8] [--figure FILE]
-
-A label such as "lq-cma-es@100" is that optimizer with a budget of only 100·d.
+python -m benchmarks.auto_tables WORKSPACE [--functions 6,7,8] [--figure FILE]
 """
 
 import argparse
@@ -36,9 +34,7 @@ def main() -> None:
     if arguments.functions:
         runs = runs[runs["function"].isin(arguments.functions.split(","))].reset_index(drop=True)
     allowed = {entry.shown: plan.study.budget_of(entry) for entry in plan.study.optimizers}
-    runs = runs.assign(
-        budget=runs["algorithm"].map(allowed), name=runs["algorithm"].str.split("@").str[0]
-    )
+    runs = runs.assign(budget=runs["algorithm"].map(allowed))
     hits = hit_times(runs, TARGETS)
     own = runs["suite"] == "own"
     groups = (runs["suite"] + " " + runs["dimension"].astype(str) + "-D").mask(own, "applied")
@@ -56,7 +52,9 @@ def table(runs: pd.DataFrame, hits: np.ndarray) -> pd.DataFrame:
         if able.empty:
             continue
         reached = hits[able.index] <= budget * able["dimension"].to_numpy()[:, None]
-        shares = able.assign(share=reached.mean(axis=1)).pivot_table("share", "function", "name")
+        shares = able.assign(share=reached.mean(axis=1)).pivot_table(
+            "share", "function", "algorithm"
+        )
         peer = shares.filter(PEERS).mean().idxmax()
         leads = (shares["auto"] - shares[peer]).to_numpy()
         resampled = np.random.default_rng(0).choice(leads, (10_000, len(leads))).mean(axis=1)
@@ -75,7 +73,7 @@ def draw(runs: pd.DataFrame, hits: np.ndarray) -> Figure:
     colours = dict(zip(["auto", "no-switching", *PEERS], COLOURS, strict=True))
     for panel, dimension in zip(panels, dimensions, strict=True):
         for name, colour in colours.items():
-            own = runs[(runs["dimension"] == dimension) & (runs["name"] == name)]
+            own = runs[(runs["dimension"] == dimension) & (runs["algorithm"] == name)]
             if len(own):
                 budgets = np.geomspace(1, own["budget"].max(), 200)
                 curve = runtime_ecdfs(own, hits[own.index], budgets).iloc[:, 0]
