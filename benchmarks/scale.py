@@ -23,6 +23,7 @@ optimizers = ["ls-fminbnd", "ls-step"]
 problems = {functions = "1-20", dimensions = [2], instances = "1-25"}
 """
 
+TRACKER = "optscout.tracking"
 OPTSCOUT = "from optscout_jobs.cli import main; main()"
 # Long units travel one to a call. This makes short ones do so too.
 UNBATCHED = f"import optscout_workers.queue as queue; queue.MAX_BATCH = 1; {OPTSCOUT}"
@@ -55,14 +56,15 @@ def measure(program: str, *arguments: object) -> Usage:
 
     reader = Thread(target=follow)
     reader.start()
+    trackers: list[psutil.Process] = []
     while True:
         # An ended process still shows its CPU time until it is waited for.
         ended = os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG)
         with suppress(psutil.Error):
             _sample(usage, "coordinator", process)
-            for child in process.children():
-                if "optscout.tracking" in child.cmdline():
-                    _sample(usage, "tracker", child)
+            trackers = trackers or [c for c in process.children() if TRACKER in c.cmdline()]
+            for tracker in trackers:
+                _sample(usage, "tracker", tracker)
         if ended:
             break
         time.sleep(0.1)

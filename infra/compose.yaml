@@ -98,7 +98,10 @@ services:
     command:
       - python
       - -c
-      - from pyarrow import fs; fs.S3FileSystem(allow_bucket_creation=True).create_dir("optscout")
+      - |
+        from pyarrow import fs
+        store, bucket = fs.FileSystem.from_uri("s3://optscout?allow_bucket_creation=true")
+        store.create_dir(bucket)
     environment: *store-client
     depends_on: [store]
 

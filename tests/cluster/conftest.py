@@ -45,6 +45,7 @@ def environment(credentials):
             "RAY_TMPDIR": home,
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "",
+            "RAY_enable_metrics_collection": "0",
             "RAY_enable_worker_prestart": "0",
             "RAY_prestart_worker_first_driver": "0",
             "RAY_worker_niceness": "0",
@@ -110,7 +111,7 @@ def new_lab(environment, cluster, mlflow_port, tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def undisturbed(new_lab):
-    """A study's results when nothing goes wrong, on one CPU. Call it last: it resets the journal."""
+    """A study's results without a fault, on one CPU. It resets the journal: call it last."""
 
     @cache
     def results(study, **settings):

@@ -43,6 +43,7 @@ if __name__ == "__main__":
     cluster = Cluster()
     cluster.add_node(
         include_dashboard=True,
+        include_log_monitor=False,
         dashboard_host="127.0.0.1",
         dashboard_port=jobs_port,
         dashboard_agent_listen_port=agent_port,

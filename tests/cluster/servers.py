@@ -16,7 +16,7 @@ from urllib.request import urlopen
 import psutil
 from pyarrow import fs
 
-PATIENCE = 240  # Seconds. Only a failing test waits this long.
+PATIENCE = 600  # Seconds. Only a failing test waits this long.
 
 
 def wait_for(condition, what, process=None):

@@ -1,6 +1,7 @@
 """The queue, the guards and the progress lines, which need no server."""
 
 import logging
+import socket
 from collections import Counter
 from types import SimpleNamespace
 
@@ -66,6 +67,14 @@ def test_refusals_come_before_any_work(optscout, tmp_path, arguments, environmen
     command = ["run", "quickstart", "--workspace", tmp_path / "workspace", *arguments]
     assert complaint in optscout(*command, cwd=tmp_path, env=environment, status=2).stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_an_address_without_a_cluster_fails_at_once(optscout, tmp_path):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{reserved.getsockname()[1]}"
+        done = optscout("run", "quickstart", "--address", address, cwd=tmp_path, status=1)
+    assert f"error: cannot reach Ray at {address}" in done.stderr
 
 
 def test_a_log_gets_a_plain_line_now_and_then(monkeypatch, caplog):

@@ -3,8 +3,11 @@
 import os
 import shutil
 import signal
+from contextlib import suppress
 
-from .servers import wait_for
+import psutil
+
+from .servers import family, is_alive, wait_for
 
 FAULTS = {
     "raise": "ValueError: no descent direction",
@@ -83,3 +86,20 @@ def test_optimizers_that_go_wrong_fail_alone(lab, undisturbed):
     assert lab.run().counts["executed"] == 21
     lab.assert_mirrored()
     assert lab.results() == undisturbed(lab.study)
+
+
+def test_a_private_ray_that_fails_to_start_is_started_again(lab):
+    del lab.environment["RAY_ADDRESS"]
+    command = lab.start("--workers=1", problems__instances=1)
+
+    def raylets():
+        with suppress(psutil.NoSuchProcess):
+            return [each for each in family(command.process) if each.name() == "raylet"]
+
+    raylet = command.until(raylets, "Ray is starting")[0]
+    first_try = family(command.process)[1:]
+    raylet.kill()  # So it ends when a busy machine misses its deadline.
+    command.until(lambda: command.warnings, "the start has failed")
+    wait_for(lambda: not any(map(is_alive, first_try)), "the first try's processes end")
+    assert command.finish().counts["complete"]
+    assert command.warnings == ["warning: Ray did not start in time; trying again"]

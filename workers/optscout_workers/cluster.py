@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import signal
+import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -56,6 +57,7 @@ def connect(address: str | None, workers: int | None) -> Iterator[None]:
         stack.callback(ray.shutdown)
         try:
             if home is None:
+                _knock(address)
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
             else:
                 _start(Path(home), workers)
@@ -64,6 +66,13 @@ def connect(address: str | None, workers: int | None) -> Iterator[None]:
             raise OptscoutError(f"cannot {where}: {error}") from error
         signal.signal(signal.SIGTERM, on_termination)  # Ray has put in its own.
         yield
+
+
+def _knock(address: str) -> None:
+    """Ray would keep trying a wrong address for over ten minutes."""
+    host, _, port = address.rpartition(":")
+    if port.isdigit():
+        socket.create_connection((host.strip("[]"), int(port)), timeout=30).close()
 
 
 @retry(
