@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from optscout.optimizers.base import Resumable, Start
-from optscout.optimizers.catalog import BUILT_INS, build
+from optscout.policy.catalog import KINDS, build
 from optscout.problems.objective import Objective
 from optscout.problems.problem import Box, Problem
 
@@ -21,13 +21,13 @@ pytestmark = pytest.mark.filterwarnings("error")
 SOFT = Box.cube(-5, 5, 2)
 # Neither its centres nor its widths are exact in binary, so careless rounding leaves it.
 HARD = Box(np.array([0.1, -3e5, 1e-7]), np.array([0.7, 1e6 / 3, 3e-7]), hard=True)
-RESUMABLES = [name for name, kind in BUILT_INS.items() if issubclass(kind, Resumable)]
+RESUMABLES = [name for name, kind in KINDS.items() if issubclass(kind, Resumable)]
 
 
-@pytest.fixture(params=BUILT_INS)
+@pytest.fixture(params=KINDS)
 def optimizer(request):
     if request.param in ("pycma", "lq-cma-es") and find_spec("cma") is None:
-        pytest.skip("the pycma extra is not installed")
+        pytest.skip("pycma is not installed")
     return build(request.param, {})
 
 
@@ -57,6 +57,7 @@ def test_spends_its_budget_and_no_more(optimizer, budget):
 
 
 def test_seed_zero_reproduces_and_a_longer_run_extends_a_shorter(optimizer):
+    # auto's policy has one schedule for both of these budgets.
     _, short = visit(optimizer, budget=70)
     _, long = visit(optimizer, budget=150)
     _, other = visit(optimizer, budget=70, seed=1)
@@ -171,8 +172,8 @@ def test_building_from_the_catalog_imports_nothing_heavy():
     script = """
 import sys
 from optscout.errors import InputError
-from optscout.optimizers.catalog import BUILT_INS, build
-for name in BUILT_INS:
+from optscout.policy.catalog import KINDS, build
+for name in KINDS:
     try:
         build(name, {})
     except InputError:

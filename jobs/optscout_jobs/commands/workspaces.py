@@ -74,11 +74,13 @@ def ui(
     port: Annotated[int, typer.Option(min=1, max=65535, help="A port on 127.0.0.1.")] = 5000,
 ) -> None:
     """Browse a workspace's runs in MLflow."""
+    from optscout.study import history
     from optscout.study.workspace import Workspace
-    from optscout.tracking.database import artifact_root, prepare
+    from optscout.tracking.database import artifact_root, prepare, runs_page
     from optscout.tracking.location import database, environment, sqlite_uri
 
-    path = database(Workspace(location))
+    workspace = Workspace(location)
+    path = database(workspace)
     if path is None or not path.exists():
         raise InputError(
             f"{location} holds no MLflow database; if MLFLOW_TRACKING_URI was set, open that server"
@@ -90,7 +92,8 @@ def ui(
             f"cannot use port {port} ({error.strerror}); choose one with --port"
         ) from error
     prepare(path)
-    log.info("MLflow is starting at http://127.0.0.1:%d. Ctrl-C ends it.", port)
+    page = runs_page(path, history.latest(workspace).name)
+    log.info("MLflow is starting at http://127.0.0.1:%d%s (Ctrl-C ends it)", port, page)
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--no-serve-artifacts"]
     command += [
