@@ -5,8 +5,9 @@ import os
 import secrets
 import signal
 import socket
+import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -51,6 +52,7 @@ def connect(address: str | None, workers: int | None) -> Iterator[None]:
     import ray
 
     with ExitStack() as stack:
+        stack.enter_context(redirect_stdout(sys.stderr))  # Ray's notices would spoil --json.
         on_termination = signal.getsignal(signal.SIGTERM)
         # Ray looks for the provider file after start-up too, so the folder outlives Ray.
         home = None if address else stack.enter_context(TemporaryDirectory(prefix="optscout-"))
