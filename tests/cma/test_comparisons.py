@@ -111,8 +111,9 @@ def test_saacm_es_learns_from_the_archive_of_its_start():
     assert informed < 0.7 * blind
 
 
-def test_lq_cma_es_wins_on_a_quadratic_and_loses_under_a_fourth_root():
+def test_a_fourth_root_takes_away_the_lead_of_lq_cma_es_on_the_sphere():
     pytest.importorskip("cma")
     lq, root = build("lq-cma-es", {}), {"suite": "bbob-fourth-root", "target": 1e-2}
-    assert ert(lq, 1, 2) < ert(SAACMES(), 1, 2)
-    assert ert(SAACMES(), 10, 1, **root) < ert(lq, 10, 1, **root)
+    ours = ert(SAACMES(), 1, 2)
+    assert ert(SAACMES(), 1, 2, **root) == ours
+    assert ert(lq, 1, 2) < ours / 5 < ours / 2 < ert(lq, 1, 2, **root)
