@@ -32,7 +32,7 @@ def test_the_shipped_selector_tells_a_separable_bowl_from_a_rotated_rugged_one()
     assert next(iter(smooth.costs)) in ("ls-fminbnd", "bfgs")
     assert next(iter(rough.costs)) in ("saacm-es", "bipop-cma-es")
     assert list(smooth.costs.values()) == sorted(smooth.costs.values())
-    assert all("rippled" in neighbour.description for neighbour in rough.nearest)
+    assert all("bowl" in neighbour.description for neighbour in rough.nearest)
 
 
 def test_units_do_not_matter():
