@@ -9,7 +9,7 @@ quickstart: $(READY)
 	$(BIN)/optscout run quickstart
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder --durations 10
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -16,6 +16,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A folder's tests share servers and kernels, so one xdist worker takes them all."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+
+
 @pytest.fixture(scope="session")
 def reference_data():
     """Third-party reference files, which are not ours to distribute."""
@@ -43,7 +50,7 @@ def optscout():
 
 @pytest.fixture(scope="session")
 def program():
-    """Finds a program on the PATH or in .tools/bin. Without it, a test is skipped; in CI, failed."""
+    """Finds a program on the PATH or in .tools/bin. Without it, a test skips; in CI, fails."""
 
     def find(name):
         tools = Path(__file__).parents[1] / ".tools" / "bin"

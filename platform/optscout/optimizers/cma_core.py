@@ -53,7 +53,7 @@ class CMA:
 
     def whitening(self) -> Floats:
         """The matrix W of shape (d, d) with z = (x − m) W."""
-        inverse_root = (self.axes / self.lengths) @ self.axes.T
+        inverse_root: Floats = (self.axes / self.lengths) @ self.axes.T
         return inverse_root / (self.sigma * self.scale)[:, None]
 
     def update(self, z: Floats, order: Ints) -> None:
