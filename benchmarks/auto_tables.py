@@ -35,6 +35,7 @@ def main() -> None:
         runs = runs[runs["function"].isin(arguments.functions.split(","))].reset_index(drop=True)
     allowed = {entry.shown: plan.study.budget_of(entry) for entry in plan.study.optimizers}
     runs = runs.assign(budget=runs["algorithm"].map(allowed))
+    runs["algorithm"] = runs["algorithm"].str.split("@").str[0]  # "auto@100" is auto, cut short.
     hits = hit_times(runs, TARGETS)
     own = runs["suite"] == "own"
     groups = (runs["suite"] + " " + runs["dimension"].astype(str) + "-D").mask(own, "applied")

@@ -101,7 +101,8 @@ class GPModel:
         """Whether the nearest known point to each of `points` (n, d) failed."""
         if not self.failures_cluster:
             return np.zeros(len(points), dtype=bool)
-        return self._failed[_remoteness(self._encode(points), self._known).argmin(axis=1)]
+        nearest = _remoteness(self._encode(points), self._known).argmin(axis=1)
+        return np.asarray(self._failed[nearest])
 
     def lowest(self, centre: Floats, reach: float) -> Floats:
         """A low point of the model within a whitened distance `reach` of `centre`."""

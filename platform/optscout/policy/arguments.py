@@ -16,9 +16,9 @@ _LARGEST = 1e150  # Covariances hold the squares of widths.
 
 
 def limits(bounds: ArrayLike | Bounds) -> tuple[Floats, Floats]:
-    given = np.column_stack([bounds.lb, bounds.ub]) if isinstance(bounds, Bounds) else bounds
+    given: Any = np.column_stack([bounds.lb, bounds.ub]) if isinstance(bounds, Bounds) else bounds
     try:
-        pairs = np.array(list(given), dtype=float)  # type: ignore[arg-type]
+        pairs = np.array(list(given), dtype=np.float64)
     except (TypeError, ValueError, OverflowError):
         pairs = np.empty(0)
     if pairs.shape[1:] != (2,) or len(pairs) == 0:

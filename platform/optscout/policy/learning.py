@@ -84,7 +84,7 @@ def _shares(
     index = pd.MultiIndex.from_frame(runs[[*PROBLEM, "instance", "repetition", "algorithm"]])
     reached = pd.DataFrame((hits[:, :, None] <= levels).mean(axis=1), index)
     columns = pd.MultiIndex.from_product([range(len(levels)), names])
-    trials = reached.unstack("algorithm").reindex(columns=columns).dropna()
+    trials = pd.DataFrame(reached.unstack("algorithm")).reindex(columns=columns).dropna()
     if trials.empty:
         raise InputError("no problem has runs of every schedule")
     dimensions = trials.index.get_level_values("dimension")

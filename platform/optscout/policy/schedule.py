@@ -101,8 +101,8 @@ class Course:
             opening_reason = "the search along the axes has ended"
             start = Start(self._history.x, None, *self._history.recent())
         elif self._history.x is not None:
-            x = self._history.x if start is None else start.x
-            start = Start(x, start and start.covariance, *self._history.recent())
+            start = start or Start(self._history.x)
+            start = Start(start.x, start.covariance, *self._history.recent())
         shrink = 1.0
         while not (yield from self._open(start, opening_reason, shrink)):
             if self._history.x is None:

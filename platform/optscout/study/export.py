@@ -2,6 +2,7 @@
 
 import warnings
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -68,7 +69,7 @@ def _policy(invocation: history.Invocation, measured: Measurements) -> Policy:
             name: invocation.versions.get(name) for name in ("optscout", "numpy", "numba")
         },
     }
-    schedules = {entry.shown: Schedule(**entry.options) for entry in entries}
+    schedules = {entry.shown: Schedule(**cast(Any, entry.options)) for entry in entries}
     budget = min(map(study.budget_of, entries))
     return learn(measured.runs, schedules, budget, study.stop_precision, provenance)
 
