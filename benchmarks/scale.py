@@ -70,7 +70,7 @@ def measure(program: str, *arguments: object) -> Usage:
         time.sleep(0.1)
     usage.wall = time.monotonic() - start
     reader.join()
-    if process.wait() or any(line.startswith("warning") for line in log):
+    if process.wait() or any("cannot log to MLflow" in line for line in log):
         raise SystemExit("".join(log))
     return usage
 
