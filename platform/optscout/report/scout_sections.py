@@ -1,6 +1,6 @@
 """The report's section on a scout, and its lines of the verdict."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import pandas as pd
 
@@ -31,14 +31,18 @@ def lines(view: View) -> Iterator[str]:
     if (found := view.results.scout) is None:
         return
     deciding = [test for test in found.tests if test.name != FAMILIES] or list(found.tests)
-    rows = [test.summary.loc[SCOUT].to_dict() for test in deciding]
     where = f"on unseen functions ({listing(test.name for test in deciding)}) the scout"
+    each = " on each" * (len(deciding) > 1)
     if not all(test.over_single_best < 1 for test in deciding):
-        yield f"No: {where} does not beat the single best solver{' on each' * (len(rows) > 1)}."
-    elif all(row["gap_low"] > 0 for row in rows) and all(map(_is_large, deciding)):
+        yield f"No: {where} does not beat the single best solver{each}."
+    elif all(map(_is_clear, deciding)):
         yield f"Yes: {where} beats the single best solver, with every evaluation charged."
     else:
-        yield f"Not shown: {where} is ahead of the single best solver, but that may be chance."
+        unsure = listing(test.name for test in deciding if not _is_clear(test))
+        yield (
+            f"Not shown: {where} is ahead of the single best solver, but on {unsure} that may "
+            "be chance."
+        )
     for test in found.tests:
         row = test.summary.loc[SCOUT].to_dict()
         missed = [aim for aim, met in test.aims.items() if not met]
@@ -94,15 +98,15 @@ def blocks(view: View) -> Iterator[Block]:
     yield Folded(Listing("scout-schedule", "The schedule", caption, found.schedule))
 
 
-def _is_large(test: Test) -> bool:
-    return test.functions >= _FEWEST_FUNCTIONS
+def _is_clear(test: Test) -> bool:
+    return test.functions >= _FEWEST_FUNCTIONS and bool(test.summary["gap_low"][SCOUT] > 0)
 
 
-def _gap_interval(row: dict[str, float]) -> str:
+def _gap_interval(row: dict[Hashable, float]) -> str:
     return f"{percent(row['gap_low'])} to {percent(row['gap_high'])}"
 
 
-def _ratio_interval(row: dict[str, float]) -> str:
+def _ratio_interval(row: dict[Hashable, float]) -> str:
     return f"{number(row['over_low'], 3)} to {number(row['over_high'], 3)}"
 
 

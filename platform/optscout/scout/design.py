@@ -84,7 +84,9 @@ class Design:
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
         """The inverse of `asdict`, after JSON has made lists of its tuples."""
-        lists = {name: tuple(record[name]) for name in ("optimizers", "groups", "turns")}
+        lists: dict[str, Any] = {
+            name: tuple(record[name]) for name in ("optimizers", "groups", "turns")
+        }
         return cls(**record | lists)
 
     @property

@@ -107,7 +107,7 @@ class Episodes:
     @cached_property
     def ranking(self) -> Ints:
         """The optimizers by mean log relERT, the single best solver first."""
-        return np.log(self.alone).mean(axis=0).argsort(kind="stable")
+        return np.asarray(np.log(self.alone).mean(axis=0).argsort(kind="stable"))
 
     @cached_property
     def digest(self) -> str:

@@ -36,7 +36,8 @@ def train(episodes: Episodes, design: Design, seed: int) -> Policy:
     """Learn from `episodes` and nothing else."""
     rng = np.random.default_rng(seed)
     if design.functions:
-        episodes = episodes.of(rng.permutation(np.unique(episodes.function))[: design.functions])
+        shuffled = rng.permutation(np.unique(episodes.function))
+        episodes = episodes.of(shuffled[: design.functions].tolist())
     episodes = episodes.with_optimizers(design.optimizers)
     if design.model == "schedule":
         return best_schedule(episodes, design)

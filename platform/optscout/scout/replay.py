@@ -34,6 +34,9 @@ class Outcomes(NamedTuple):
     solved: Bools
     probing: Ints
 
+    def rows(self, which: Bools) -> "Outcomes":
+        return Outcomes(self.evaluations[which], self.solved[which], self.probing[which])
+
 
 # Given the turn, the states and which optimizers have given up (m, k), picks one for each state.
 Chooser: TypeAlias = Callable[[int, States, Bools], Ints]

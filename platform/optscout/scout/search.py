@@ -75,7 +75,7 @@ def pareto_layers(points: Floats) -> Ints:
     dominates = no_worse & ~no_worse.T
     layers, left = np.zeros(len(points), np.int64), np.ones(len(points), bool)
     while left.any():
-        left &= dominates[left].any(axis=0)
+        left[~np.asarray(dominates)[left].any(axis=0)] = False
         layers += left
     return layers
 

@@ -120,6 +120,7 @@ def pack(header: Mapping[str, Any], arrays: Mapping[str, Any]) -> bytes:
 @contextmanager
 def unpacked(data: bytes) -> Iterator[tuple[dict[str, Any], Any]]:
     """A file's header and arrays. Whatever goes wrong in reading them is put down to damage."""
+    archive: Any
     try:
         with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as archive:
             if sum(member.file_size for member in archive.zip.infolist()) > MAX_BYTES:

@@ -59,7 +59,7 @@ def episodes(
         function=np.array([label(suite, function) for suite, function, _ in problems]),
         dimension=dimension,
         budget=np.array([plan.budget(study.budget_per_dimension, d) for d in dimension.tolist()]),
-        reference=reference,
+        reference=reference.astype(np.float64),
         failure=np.maximum(_PENALTY * slowest, relative.max(axis=1).to_numpy()) * reference,
         hit=hit_times(rows, [study.target]).reshape(shape),
         length=rows["evaluations"].to_numpy(dtype=np.int64).reshape(shape),

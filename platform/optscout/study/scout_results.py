@@ -35,7 +35,7 @@ def findings(scouting: Scouting) -> Findings:
     for name in dict.fromkeys([*suites, FAMILIES]):
         if functions := [each for each in scored if test_of(each.partition("/")[0]) == name]:
             rows = np.isin(episodes.function, functions)
-            ends = {key: Outcomes(*(part[rows] for part in o)) for key, o in outcomes.items()}
+            ends = {key: each.rows(rows) for key, each in outcomes.items()}
             left_out = sum(test_of(suite) == name for suite, _, _ in scouting.costs.left_out)
             seed = scouting.plan.study.seed
             tested = episodes.of(functions)

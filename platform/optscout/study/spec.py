@@ -149,7 +149,7 @@ class SuiteProblems(Section):
                 raise ValueError(
                     f"{suite} has no {key[:-1]} {value}; use {allowed[0]} to {allowed[-1]}"
                 )
-            raise ValueError(unknown("function", value, allowed))
+            raise ValueError(unknown("function", value, map(str, allowed)))
         return values
 
     @property
