@@ -10,12 +10,24 @@ from optscout.errors import InputError
 from optscout.selection.estimator import OneSidedSVRSelector
 from optscout.selection.settings import MAX_OBSERVATIONS
 
-RULED_OUT = {"check_fit_score_takes_y": "the second argument is a cost matrix, and is named so"}
+RULED_OUT = {
+    "check_fit_score_takes_y": "the second argument is a cost matrix, and is named so",
+    "check_n_features_in_after_fitting": "it passes the costs to score as y=; see the test below",
+}
 
 
 @parametrize_with_checks([OneSidedSVRSelector()], expected_failed_checks=lambda _: RULED_OUT)
 def test_scikit_learn_accepts_the_estimator(estimator, check):
     check(estimator)
+
+
+def test_another_number_of_features_is_refused(task):
+    X, costs, *_ = task
+    fitted = OneSidedSVRSelector().fit(X, costs)
+    assert fitted.n_features_in_ == 3
+    for method in (fitted.predict, fitted.predict_costs, lambda few: fitted.score(few, costs)):
+        with pytest.raises(InputError, match="X has 1 features"):
+            method(X[:, :1])
 
 
 @pytest.fixture
