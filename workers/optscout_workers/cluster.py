@@ -55,10 +55,10 @@ def connect(address: str | None, workers: int | None) -> Iterator[None]:
         stack.enter_context(redirect_stdout(sys.stderr))  # Ray's notices would spoil --json.
         on_termination = signal.getsignal(signal.SIGTERM)
         # Ray looks for the provider file after start-up too, so the folder outlives Ray.
-        home = None if address else stack.enter_context(TemporaryDirectory(prefix="optscout-"))
+        home = "" if address else stack.enter_context(TemporaryDirectory(prefix="optscout-"))
         stack.callback(ray.shutdown)
         try:
-            if home is None:
+            if address:
                 _knock(address)
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
             else:
