@@ -32,6 +32,10 @@ _PINENE = np.array(
     ]
 )
 
+# Boys in bed on each day of an outbreak at a boarding school (British Medical Journal, 1978).
+_IN_BED = (3, 8, 26, 76, 225, 298, 258, 233, 189, 128, 68, 29, 14, 4)
+_BOYS, _STEPS_A_DAY = 763, 20
+
 
 def lynx_and_hare(x: Floats) -> float:
     """The squared log error of a Lotka–Volterra model: four rates, then two initial populations.
@@ -66,6 +70,56 @@ def pinene(x: Floats) -> float:
     return float(np.sum((predicted - _PINENE[:, 1:]) ** 2))
 
 
+def influenza(x: Floats) -> float:
+    """The squared error of an epidemic model, given log₁₀ of three rates and of the first cases."""
+    contact, onset, recovery, infectious = (10.0**x).tolist()
+    susceptible, in_bed, h, error = _BOYS - infectious, 0.0, 1 / _STEPS_A_DAY, 0.0
+    for seen in _IN_BED:
+        for _ in range(_STEPS_A_DAY):
+            caught = -susceptible * math.expm1(-h * contact * infectious / _BOYS)
+            fell_ill = -infectious * math.expm1(-h * onset)
+            susceptible -= caught
+            infectious += caught - fell_ill
+            in_bed += fell_ill + in_bed * math.expm1(-h * recovery)
+        error += (math.sqrt(in_bed) - math.sqrt(seen)) ** 2
+    return error
+
+
+def pid(x: Floats) -> float:
+    """The time-weighted absolute error of a step response, given log₁₀ of a PID's three gains.
+
+    The plant has two lags and a dead time, and the actuator saturates.
+    """
+    proportional, integral, derivative = (10.0**x).tolist()
+    h, inputs = 0.05, [0.0] * 10
+    inner = output = total = cost = 0.0
+    for step in range(400):
+        rate, error = (inner - output) / 2, 1 - output
+        total += h * error
+        inputs.append(min(max(proportional * error + integral * total - derivative * rate, -2), 2))
+        inner += h * (inputs[step] - inner)
+        output += h * rate
+        cost += step * h * abs(error) * h
+    return cost
+
+
+def fm_sound(x: Floats) -> float:
+    """The squared error of a frequency-modulated sound: the first problem of CEC 2011."""
+    t = np.linspace(0, 2 * np.pi, 101)
+
+    def wave(a1: float, w1: float, a2: float, w2: float, a3: float, w3: float) -> Floats:
+        return np.asarray(a1 * np.sin(w1 * t + a2 * np.sin(w2 * t + a3 * np.sin(w3 * t))))
+
+    return float(np.sum((wave(*x) - wave(1.0, 5.0, -1.5, 4.8, 2.0, 4.9)) ** 2))
+
+
+def antenna(x: Floats) -> float:
+    """The highest side lobe, in dB, of a symmetric line of antennas, given half of their gaps."""
+    places = np.cumsum(x) - x[0] / 2
+    sines = np.linspace(0.2, 1, 200)
+    return float(20 * np.log10(np.abs(np.cos(2 * np.pi * np.outer(sines, places)).mean(1)).max()))
+
+
 def lennard_jones(x: Floats) -> float:
     """The energy of five atoms: one at the origin, one on an axis, one in a plane and two free."""
     atoms = np.zeros((5, 3))
@@ -88,6 +142,18 @@ def kernel_ridge(x: Floats) -> float:
     from sklearn.kernel_ridge import KernelRidge
 
     return _validation_error(KernelRidge(alpha=10.0 ** x[0], kernel="rbf"), 10.0 ** x[1:])
+
+
+def gaussian_process(x: Floats) -> float:
+    """scikit-learn's negative log likelihood, given log₁₀ of a variance, five scales and noise."""
+    from sklearn.gaussian_process import GaussianProcessRegressor
+    from sklearn.gaussian_process.kernels import RBF, WhiteKernel
+
+    features, target = _diabetes()
+    kernel = 10.0 ** x[0] * RBF(10.0 ** x[1:-1]) + WhiteKernel(10.0 ** x[-1])
+    model = GaussianProcessRegressor(kernel, optimizer=None)
+    model.fit(features[:100, [1, 2, 3, 6, 8]], target[:100])
+    return -float(model.log_marginal_likelihood_value_)
 
 
 def _validation_error(model: object, scales: Floats | float) -> float:
