@@ -9,7 +9,7 @@ quickstart: $(READY)
 	$(BIN)/optscout run quickstart
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder --durations 10
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder --durations 10
 
 lint: $(READY)
 	$(BIN)/ruff check .

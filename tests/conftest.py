@@ -18,9 +18,13 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A folder's tests share servers and kernels, so one xdist worker takes them all."""
+    """A folder's tests share servers and kernels, so one xdist worker takes them all.
+
+    The coordinators' tests mostly wait, and would make their folder the last to end.
+    """
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+        apart = item.path.name == "test_coordinators.py"
+        item.add_marker(pytest.mark.xdist_group(item.path.stem if apart else item.path.parent.name))
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from scipy.optimize import approx_fprime
+from scipy.optimize import approx_fprime, rosen
 from scipy.stats import ortho_group
 
 from optscout import minimize
@@ -61,6 +61,17 @@ def test_the_separability_test_finds_any_one_interaction(pair):
     assert drive(is_separable(points, objective.batch(points)), objective) == str(pair is None)
 
 
+def test_gradients_take_over_on_a_smooth_function_and_give_way_on_steps():
+    smooth = minimize(rosen, [(-2, 2)] * 3, 500, seed=0)
+    assert optimizers(smooth)[:4] == ["separability-test", "gp-cma-es", "descent", "descent"]
+    assert smooth.stages[2]["outcome"] == "converged"
+    assert smooth.stages[2]["best"] < 1e-12
+
+    stepped = minimize(lambda x: math.floor(10 * rosen(x)), [(-2, 2)] * 3, 500, seed=0)
+    assert optimizers(stepped)[1:4] == ["gp-cma-es", "descent", "gp-cma-es"]
+    assert stepped.stages[2]["evaluations"] == 3
+
+
 def test_ranks_take_over_where_the_values_defy_the_model():
     def scrambled(x):  # Ordered like the ellipsoid, with cliffs at every scale.
         level = 3 * math.log(ellipsoid(x) + 1e-300)
@@ -111,6 +122,7 @@ def test_awkward_values_raise_no_warning(fun):
 def test_the_scale_of_the_values_and_the_units_of_the_box_do_not_matter():
     units = 2.0 ** np.array([-30, 0, 12, 40])
     plain = minimize(ellipsoid, BOX, 60, seed=0)
+    assert "descent" in optimizers(plain)
     scaled = minimize(lambda x: 2**20 * ellipsoid(x / units), units[:, None] * BOX, 60, seed=0)
     np.testing.assert_allclose(scaled.x / units, plain.x, rtol=1e-6)
 

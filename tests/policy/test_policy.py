@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -64,7 +65,8 @@ def test_a_users_policy_from_study_to_call(optscout, tmp_path):
 def test_the_shipped_policy_is_that_of_the_shipped_study():
     policy, (plan, _) = load(None), prepare(load_study("auto-training", ()))
     assert policy.schedules == {e.shown: Schedule(**e.options) for e in plan.study.optimizers}
-    assert policy.provenance["functions"] == {"generated": len(plan.problems)}
+    assert policy.provenance["functions"] == Counter(problem.suite for problem in plan.problems)
+    assert set(policy.provenance["functions"]) == {"generated", "fits"}
     assert policy.provenance["runs"] == len(list(plan.runs()))
     assert policy.provenance["schedule_revision"] == Schedule.revision
 

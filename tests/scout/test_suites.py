@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from optscout.errors import InputError
-from optscout.problems import generated, mixtures, textbook
+from optscout.problems import fits, generated, mixtures, textbook
 from optscout.problems.suites import SUITES, kin
 
 
@@ -65,6 +65,19 @@ def test_textbook_functions_are_least_at_their_optimum(name):
         values = problem.evaluate(around(solution, rng))
         assert (values >= problem.optimum - 1e-9).all()
         assert values.max() > problem.optimum + 0.1
+
+
+@pytest.mark.parametrize("dimension", [2, 3, 7, 40])
+def test_fits_are_least_at_their_true_parameters(dimension):
+    rng = np.random.default_rng(0)
+    for function in range(1, 31):
+        problem, solution = fits.with_solution(function, dimension, 1)
+        box = problem.box
+        assert ((box.lower <= solution) & (solution <= box.upper)).all()
+        assert problem.function(solution) == problem.optimum
+        corners = np.where(rng.random((5, dimension)) < 0.5, box.lower, box.upper)
+        values = problem.evaluate(corners)
+        assert (np.isfinite(values) & (values > problem.optimum)).all()
 
 
 def test_mixtures_know_their_parts_and_their_optimum():

@@ -15,7 +15,7 @@ from optscout.optimizers.cma_stops import Stops
 from optscout.optimizers.gp_chart import Chart
 from optscout.optimizers.gp_model import GPModel
 
-KEEPS_FAILING = "evaluations keep failing"
+KEEPS_FAILING, PAUSED = "evaluations keep failing", "paused"
 
 _MOST_FAILURES = 20  # In a row.
 _LARGEST_MODEL = 300  # A fit's time grows with the cube of this.
@@ -58,9 +58,10 @@ class GPRun:
         self._reach = math.sqrt(d) + 2 * d / (d + 2)  # Hansen's (2011) limit for an injected step.
         self._fitted = self._minimum_won = self._minimum_lost = False
         self._best, self._doubt, self._failures = math.inf, 1.0, 0
-        self.error = 0.5
+        self.error, self._evaluations = 0.5, 0
 
-    def search(self, rng: np.random.Generator) -> Search:
+    def search(self, rng: np.random.Generator, pause: float = math.inf) -> Search:
+        """Search until the run ends or has made `pause` evaluations. Another call goes on."""
         cma = self._cma
         stops, d = Stops(cma, _STEP_TOLERANCE), cma.dimension
         self._fit(cma.mean, cma.whitening(), rng)
@@ -80,10 +81,16 @@ class GPRun:
                 before, after = sorted(bests[:patience]), sorted(bests[patience:])
                 if after[patience // 2] >= before[patience // 2] and after[0] >= before[0]:
                     return "stagnation"
+            if self._evaluations >= pause:
+                return PAUSED
+
+    def steps(self) -> Floats:
+        """One standard deviation along each of d independent directions, as rows (d, d)."""
+        return self._cma.steps()
 
     def handover(self, points: Floats, values: Floats) -> Start:
         """Where the run stands, for another optimizer to go on from."""
-        steps = self._cma.steps()
+        steps = self.steps()
         return Start(self._space.fold(self._cma.mean), steps.T @ steps, points, values)
 
     def _generation(self, rng: np.random.Generator) -> Generator[Floats, Any, float]:
@@ -100,6 +107,7 @@ class GPRun:
         else:
             sampled, chosen = len(z), np.arange(len(z))
         values = np.asarray((yield self._space.fold(points[chosen])), dtype=float)
+        self._evaluations += len(values)
 
         # A failure that struck at random says nothing of the model, or of its place.
         telling = np.isfinite(values) | (not self._fitted or model.failures_cluster)

@@ -13,6 +13,7 @@ from optscout.errors import InputError
 from optscout.optimizers.base import Resumable, Search, Start
 from optscout.optimizers.cma_es import default_population
 from optscout.optimizers.cma_space import Gaussian, Space
+from optscout.optimizers.descent import CONVERGED, Descent
 from optscout.optimizers.saacm import SAACMES
 from optscout.optimizers.separable import brent_step, is_separable
 from optscout.policy.stages import History, Referee, Stage
@@ -22,6 +23,7 @@ _LIMITS = {
     "population": (1, 100),
     "caution": (0.1, 10),
     "memory": (0.5, 10),
+    "descent": (0, 1000),
     "local_share": (0, 1),
 }
 _AXIS_PATIENCE = 60
@@ -48,6 +50,8 @@ class Schedule(Resumable):
         The model's points, as a multiple of a quadratic's coefficients.
     separability : bool
         Whether to test for separability, and then search along the axes.
+    descent : float
+        The evaluations per dimension after which the first run pauses for a descent; 0 for never.
     ranks : bool
         Whether saACM-ES takes over a first run whose model fails.
     local_share : float
@@ -57,11 +61,13 @@ class Schedule(Resumable):
 
     family = "portfolio"
     citation = "optscout (2026). A schedule of surrogate-assisted searches; see docs/minimize.md."
+    revision = 2
 
     population: float = 2.5
     caution: float = 1.7
     memory: float = 2.0
     separability: bool = True
+    descent: float = 8.0
     ranks: bool = True
     local_share: float = 0.3
 
@@ -88,7 +94,8 @@ class Course:
     ) -> None:
         self._schedule, self._space, self._rng, self._start = schedule, Space(box), rng, start
         self._history, self._batch_size = History(stages, start), batch_size
-        self._confirmed = False  # Whether two runs have ended at the best value.
+        self._confirmed = False  # Whether the best point is known to be a minimum.
+        self._smooth = False  # Whether the first descent converged.
         self._default = default_population(box.dimension)
         self._population = round(schedule.population * self._default)
 
@@ -138,7 +145,7 @@ class Course:
         self, start: Start | None, reason: str, shrink: float
     ) -> Generator[Floats, Any, bool]:
         """Make the first run, and say whether enough of its evaluations worked."""
-        from optscout.optimizers.gp_run import KEEPS_FAILING, GPRun
+        from optscout.optimizers.gp_run import KEEPS_FAILING, PAUSED, GPRun
 
         schedule, history, d = self._schedule, self._history, self._space.dimension
         begin = self._space.first_start(self._rng, start)
@@ -157,13 +164,31 @@ class Course:
             failing = failing + 1 if run.error > _USELESS_ERROR else 0
             return "the model fails" if schedule.ranks and failing >= 10 + d else ""
 
-        outcome = yield from history.run("gp-cma-es", reason, run.search(self._rng), hopeless)
+        # A line search would leave all workers but one idle.
+        pause = schedule.descent * d if schedule.descent and self._batch_size == 1 else math.inf
+        search = run.search(self._rng, pause)
+        outcome = yield from history.run("gp-cma-es", reason, search, hopeless)
+        if outcome == PAUSED:
+            if (yield from self._descend(run.steps())):
+                return True
+            reason, search = "gradients lead no further, so it goes on", run.search(self._rng)
+            outcome = yield from history.run("gp-cma-es", reason, search, hopeless)
         if schedule.ranks and outcome in ("the model fails", "stagnation"):
             ranked = SAACMES(restarts=0, population_size=max(self._default, self._batch_size))
             search = ranked.search(self._space.box, self._rng, run.handover(*history.recent()))
             reason = "the values defy the model, so one that learns from ranks takes over"
             yield from history.run("saacm-es", reason, search, self._outclassed())
         return outcome != KEEPS_FAILING
+
+    def _descend(self, steps: Floats) -> Generator[Floats, Any, bool]:
+        """Follow gradients from the best point, and say whether they led to a minimum."""
+        history = self._history
+        if history.x is not None:
+            search = Descent(self._space, history.x, history.value, steps).search()
+            reason = "a smooth function is solved fastest by its gradients"
+            outcome = yield from history.run("descent", reason, search)
+            self._smooth = self._confirmed = outcome == CONVERGED
+        return self._smooth
 
     def _restart(self) -> Search:
         """Share the rest between wide and local runs, in favour of the kind that did best."""
@@ -181,7 +206,10 @@ class Course:
                 reason, search = self._wide_run(doublings)
             if leader:
                 reason += f"; {leader} runs have done best, and get a larger share"
-            yield from history.run("gp-cma-es", reason, search, self._outclassed())
+            if local and self._smooth:
+                yield from history.run("descent", reason, search)
+            else:
+                yield from history.run("gp-cma-es", reason, search, self._outclassed())
             spent[kind] += history.stages[-1].evaluations
             if history.value < record - 1e-9 * abs(history.value):
                 leader, self._confirmed = kind, False
@@ -204,8 +232,18 @@ class Course:
         else:
             begin = self._space.random_start(self._rng, _LOCAL_STEP)
             reason = "a local run from a random point, to look for another basin"
+        if self._smooth:
+            return reason, self._descent_from(begin)
         population = round(_LOCAL_POPULATION * self._default)
         return reason, self._gp_search(begin, population, _LOCAL_MEMORY)
+
+    def _descent_from(self, begin: Gaussian) -> Search:
+        space, record = self._space, self._history.value
+        x = space.fold(begin.mean + begin.deviations * self._rng.standard_normal(space.dimension))
+        value = float((yield x[None])[0])
+        if value == math.inf:
+            return "its first evaluation failed"
+        return (yield from Descent(space, x, value, np.diag(begin.deviations)).search(record))
 
     def _gp_search(self, begin: Gaussian, population: int, memory: float) -> Search:
         from optscout.optimizers.gp_run import GPRun

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from optscout.problems import bbob, generated, mixtures, slides, textbook
+from optscout.problems import bbob, fits, generated, mixtures, slides, textbook
 from optscout.problems.problem import Problem
 
 
@@ -59,6 +59,10 @@ def _generated(function: str, dimension: int, instance: int, _: np.random.Genera
     return generated.generated(int(function), dimension, instance)
 
 
+def _fit(function: str, dimension: int, instance: int, _: np.random.Generator) -> Problem:
+    return fits.fit(int(function), dimension, instance)
+
+
 def _mixture(function: str, dimension: int, instance: int, _: np.random.Generator) -> Problem:
     return mixtures.mixture(int(function), dimension, instance)
 
@@ -94,6 +98,7 @@ SUITES = {
         generated.FUNCTIONS,
         lambda function: [generated.family(int(function))],
     ),
+    "fits": Suite(_THOUSAND, fits.DIMENSIONS, fits.INSTANCES, _fit, fits.FUNCTIONS),
     "ma-bbob": Suite(
         _THOUSAND,
         mixtures.DIMENSIONS,
