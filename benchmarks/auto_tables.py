@@ -52,6 +52,7 @@ def table(runs: pd.DataFrame, hits: np.ndarray) -> pd.DataFrame:
         able = runs[runs["budget"] >= budget]
         if able.empty:
             continue
+        able = able[able["budget"] == able.groupby("algorithm")["budget"].transform("min")]
         reached = hits[able.index] <= budget * able["dimension"].to_numpy()[:, None]
         shares = able.assign(share=reached.mean(axis=1)).pivot_table(
             "share", "function", "algorithm"
@@ -76,6 +77,7 @@ def draw(runs: pd.DataFrame, hits: np.ndarray) -> Figure:
         for name, colour in colours.items():
             own = runs[(runs["dimension"] == dimension) & (runs["algorithm"] == name)]
             if len(own):
+                own = own[own["budget"] == own["budget"].max()]
                 budgets = np.geomspace(1, own["budget"].max(), 200)
                 curve = runtime_ecdfs(own, hits[own.index], budgets).iloc[:, 0]
                 panel.semilogx(curve, color=colour, lw=2 if name == "auto" else 1, label=name)

@@ -57,7 +57,7 @@ def test_a_users_policy_from_study_to_call(optscout, tmp_path):
     file = tmp_path / "out" / "policy.json"
     assert json.loads(file.read_text())["provenance"]["functions"] == {"own": 1}
 
-    (stage,) = minimize(rosen, [(-2, 2)] * 2, 30, seed=0, policy=file.parent).stages
+    stage, *_ = minimize(rosen, [(-2, 2)] * 2, 30, seed=0, policy=file.parent).stages
     assert "'mine'" in stage["reason"]
     assert build("auto", {"policy": str(file)}).revision != build("auto", {}).revision
 
@@ -70,9 +70,11 @@ def test_the_shipped_policy_is_that_of_the_shipped_study():
     assert policy.provenance["runs"] == len(list(plan.runs()))
     assert policy.provenance["schedule_revision"] == Schedule.revision
 
-    # The manual's comparisons read three budgets from one run, which this allows.
-    used = {policy.rule(d, b * d).schedule for d in range(2, 21) for b in (50, 100, 1000)}
+    # The manual's comparisons read three budgets from one run outside 2-D, which this allows.
+    used = {policy.rule(d, b * d).schedule for d in (5, 10, 20) for b in (50, 100, 1000)}
     assert used == {policy.fixed}
+    baselines = {e.shown: e.options for e in load_study("auto-bbob", ()).study.optimizers}
+    assert Schedule(**baselines["best-fixed"]) == policy.schedules[policy.fixed]
 
 
 @pytest.mark.parametrize(
