@@ -62,7 +62,8 @@ def table(runs: pd.DataFrame, hits: np.ndarray) -> pd.DataFrame:
         resampled = np.random.default_rng(0).choice(leads, (10_000, len(leads))).mean(axis=1)
         low, high = np.quantile(resampled, [0.025, 0.975])
         column = shares.mean().map("{:.3f}".format)
-        column["lead"] = f"{leads.mean():+.3f} ({low:+.2f}, {high:+.2f})"
+        interval = f" ({low:+.2f}, {high:+.2f})" if len(leads) > 1 else ""
+        column["lead"] = f"{leads.mean():+.3f}{interval}"
         columns[f"{budget}·d"] = column
     return pd.DataFrame(columns)
 
@@ -84,8 +85,8 @@ def draw(runs: pd.DataFrame, hits: np.ndarray) -> Figure:
         panel.set(title=f"{dimension}-D", xlabel="evaluations / d", xlim=(1, 1000), ylim=(0, 1))
         panel.grid(color="#e8e8e8")
     panels[0].set_ylabel("share of targets reached")
-    handles, labels = panels[0].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside lower center", ncols=6, frameon=False)
+    lines = {line.get_label(): line for panel in panels for line in panel.lines}
+    figure.legend(lines.values(), lines, loc="outside lower center", ncols=6, frameon=False)
     return figure
 
 
