@@ -19,10 +19,10 @@ from optscout.study import history
 from optscout.study.execute import execute
 from optscout.study.workspace import Workspace
 
-# One run in fifteen of the regenerated study.
+# One run in three of the regenerated study.
 STUDY = """\
 precision = 1e-3
-problems = { dimensions = [10] }
+problems = { dimensions = [10], instances = "1-5" }
 optimizers = [
     { name = "bfgs", budget_per_dimension = 1e5 },
     { name = "bipop-cma-es", budget_per_dimension = 1e5 },
