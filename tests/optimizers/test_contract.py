@@ -59,7 +59,7 @@ def test_spends_its_budget_and_no_more(optimizer, budget):
 def test_seed_zero_reproduces_and_a_longer_run_extends_a_shorter(optimizer):
     # auto's policy has one schedule for both of these budgets.
     _, short = visit(optimizer, budget=70)
-    _, long = visit(optimizer, budget=150)
+    _, long = visit(optimizer, budget=100)
     _, other = visit(optimizer, budget=70, seed=1)
     np.testing.assert_array_equal(long[:70], short)
     assert not np.array_equal(other, short)

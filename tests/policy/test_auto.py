@@ -62,14 +62,14 @@ def test_the_separability_test_finds_any_one_interaction(pair):
 
 
 def test_gradients_take_over_on_a_smooth_function_and_give_way_on_steps():
-    smooth = minimize(rosen, [(-2, 2)] * 3, 500, seed=0)
+    smooth = minimize(rosen, [(-2, 2)] * 4, 500, seed=0)
     assert optimizers(smooth)[:4] == ["separability-test", "gp-cma-es", "descent", "descent"]
     assert smooth.stages[2]["outcome"] == "converged"
     assert smooth.stages[2]["best"] < 1e-12
 
-    stepped = minimize(lambda x: math.floor(10 * rosen(x)), [(-2, 2)] * 3, 500, seed=0)
+    stepped = minimize(lambda x: math.floor(10 * rosen(x)), [(-2, 2)] * 4, 500, seed=0)
     assert optimizers(stepped)[1:4] == ["gp-cma-es", "descent", "gp-cma-es"]
-    assert stepped.stages[2]["evaluations"] == 3
+    assert stepped.stages[2]["evaluations"] == 4  # One gradient.
 
 
 def test_ranks_take_over_where_the_values_defy_the_model():
