@@ -2,14 +2,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: quickstart test lint install constraints
+.PHONY: quickstart test test-all lint install constraints
 
 quickstart: $(READY)
 	$(BIN)/optscout run quickstart
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder --durations 10
+	$(PYTEST) --durations 10 -m "not slow"
+
+test-all: $(READY)
+	$(PYTEST) --durations 10
 
 lint: $(READY)
 	$(BIN)/ruff check .

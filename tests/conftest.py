@@ -3,9 +3,17 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+
+from optscout.study import history
+from optscout.study.analysis import Analysis
+from optscout.study.execute import execute
+from optscout.study.loading import load_study
+from optscout.study.prepare import prepare
+from optscout.study.workspace import Workspace
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 # A contributor's own cluster and tracking server are no place for tests.
@@ -18,13 +26,9 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A folder's tests share servers and kernels, so one xdist worker takes them all.
-
-    The coordinators' tests mostly wait, and would make their folder the last to end.
-    """
+    """A folder's tests share servers and kernels, so one xdist worker takes them all."""
     for item in items:
-        apart = item.path.name == "test_coordinators.py"
-        item.add_marker(pytest.mark.xdist_group(item.path.stem if apart else item.path.parent.name))
+        item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
 
 
 @pytest.fixture(scope="session")
@@ -64,3 +68,37 @@ def program():
         return stop(f"{name} is neither on the PATH nor in .tools/bin")
 
     return find
+
+
+def store(workspace, units, invocation):
+    if not (units := list(units)):
+        return 0
+    stored = workspace.keys(units[0].kind)
+    stamp = {"invocation": invocation.id, "finished": 0.0}
+    rows = [execute(unit) | stamp for unit in units if unit.key not in stored]
+    if rows:
+        workspace.append(units[0].kind, rows)
+    return len(rows)
+
+
+@pytest.fixture(scope="session")
+def run_in_process():
+    """Does a study's units in this process, and notes each stage's units and how many were new."""
+
+    def run(study_file, folder, *overrides, stop_before=None):
+        plan, _ = prepare(load_study(str(study_file), overrides))
+        workspace = Workspace(str(folder), must_exist=False)
+        workspace.create()
+        invocation = history.begin(workspace, plan, 0)
+        store(workspace, plan.runs(), invocation)
+        store(workspace, plan.features(), invocation)
+        analysis, units, executed = Analysis(workspace, invocation), {}, {}
+        for stage, units[stage] in analysis.stages():
+            if stage == stop_before:
+                break
+            executed[stage] = store(workspace, units[stage], invocation)
+        return SimpleNamespace(
+            plan=plan, workspace=workspace, analysis=analysis, units=units, executed=executed
+        )
+
+    return run

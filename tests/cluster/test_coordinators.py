@@ -5,6 +5,8 @@ import time
 from contextlib import suppress
 from subprocess import TimeoutExpired
 
+import pytest
+
 from .servers import wait_for
 
 KILLS = 20
@@ -22,16 +24,39 @@ MOMENTS = [
 ]
 
 
+def kill_once_results_are_stored(lab, **settings):
+    """Results are stored as they arrive, and not when a stage ends."""
+    lab.steer(hold_after=3, pause=PAUSE)
+    command = lab.start(**settings)
+    lab.held(command, 2)
+    command.until(
+        lambda: {run.token for run in lab.events("ended")} <= stored(lab), "runs are kept"
+    )
+    command.kill()
+
+
+def stored(lab):
+    return {row["stop_reason"] for row in lab.rows("runs")}
+
+
+def test_a_killed_coordinator_resumes(lab, undisturbed):
+    kill_once_results_are_stored(lab)
+    kept = len(stored(lab))
+    assert 0 < kept < 24
+    lab.steer()
+    assert lab.run().counts["executed"] == 24 - kept
+    lab.assert_mirrored()
+    assert lab.results() == undisturbed(lab.study)
+
+
+@pytest.mark.slow
 def test_a_coordinator_killed_at_twenty_moments(lab, undisturbed):
     lab.study = "selector.toml"
     rng, lost = random.Random(0), [0.0]
 
-    def stored():
-        return {row["stop_reason"] for row in lab.rows("runs")}
-
     def kill(stage):
         """Says whether the command was still there to be killed."""
-        safe, since = stored(), time.time()
+        safe, since = stored(lab), time.time()
         command = lab.start(repetitions=3)
 
         def recent(kind):
@@ -48,17 +73,11 @@ def test_a_coordinator_killed_at_twenty_moments(lab, undisturbed):
         now = time.time()
         command.kill()
         assert not safe & {run.token for run in recent("began")}
-        kept = stored()
+        kept = stored(lab)
         lost.extend(now - run.time for run in recent("ended") if run.token not in kept)
         return True
 
-    # Results are stored as they arrive, and not when a stage ends.
-    lab.steer(hold_after=3, pause=PAUSE)
-    first = lab.start(repetitions=3)
-    lab.held(first, 2)
-    first.until(lambda: {run.token for run in lab.events("ended")} <= stored(), "runs are stored")
-    first.kill()
-
+    kill_once_results_are_stored(lab, repetitions=3)
     lab.steer(pause=PAUSE)
     kills = 1 + sum(kill(stage) for stage, moment in enumerate(MOMENTS) for _ in range(moment[2]))
     while kills < KILLS:
@@ -73,6 +92,7 @@ def test_a_coordinator_killed_at_twenty_moments(lab, undisturbed):
     assert lab.results() == undisturbed(lab.study, repetitions=3)
 
 
+@pytest.mark.slow
 def test_two_coordinators_share_a_workspace(lab, undisturbed):
     lab.steer(hold_after=0)
     commands = [lab.start("--workers=1"), lab.start("--workers=1")]

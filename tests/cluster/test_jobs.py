@@ -91,6 +91,7 @@ def test_a_job_refuses_a_workspace_that_would_vanish(lab):
     assert "exit code 2" in job.output
 
 
+@pytest.mark.slow
 def test_a_stopped_job_keeps_its_finished_work(lab, undisturbed):
     lab.steer(hold_after=4, pause=0.6)  # So long that each run is a call of its own.
     job = submit(lab, lab.arguments(), "--submission-id=to-stop")

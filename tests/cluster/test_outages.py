@@ -87,6 +87,7 @@ def test_the_disk_is_full(lab, undisturbed):
     assert lab.results() == undisturbed(lab.study)
 
 
+@pytest.mark.slow
 def test_a_truncated_shard_is_set_aside_and_recomputed(lab, undisturbed):
     lab.run()
     shard = max(Path(lab.workspace).glob("runs/*"))

@@ -2,7 +2,10 @@
 
 from collections import Counter
 
+import pytest
 
+
+@pytest.mark.slow
 def test_a_tick_does_only_new_work(lab):
     def tick(**settings):
         """The runs that it adds, by optimizer."""
@@ -23,6 +26,7 @@ def test_a_tick_does_only_new_work(lab):
     lab.assert_mirrored()
 
 
+@pytest.mark.slow
 def test_ticks_add_repetitions_and_stop_at_the_time_limit(lab):
     def tick(*more):
         counts = lab.run("--add-repetitions=2", *more, problems__instances=1).counts
@@ -41,6 +45,7 @@ def test_ticks_add_repetitions_and_stop_at_the_time_limit(lab):
     assert [run.info.status for run in lab.tracked("parent")] == ["FINISHED", "KILLED", "FINISHED"]
 
 
+@pytest.mark.slow
 def test_the_champion_moves_only_to_a_selector_that_is_no_worse(lab):
     lab.study = "selector.toml"
     good, poor = '["bfgs", "=1+1"]', '["(1+1)_ES <b>", "=1+1"]'

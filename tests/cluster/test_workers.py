@@ -6,6 +6,7 @@ import signal
 from contextlib import suppress
 
 import psutil
+import pytest
 
 from .servers import family, is_alive, wait_for
 
@@ -88,6 +89,7 @@ def test_optimizers_that_go_wrong_fail_alone(lab, undisturbed):
     assert lab.results() == undisturbed(lab.study)
 
 
+@pytest.mark.slow
 def test_a_private_ray_that_fails_to_start_is_started_again(lab):
     del lab.environment["RAY_ADDRESS"]
     command = lab.start("--workers=1", problems__instances=1)
