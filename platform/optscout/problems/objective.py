@@ -166,6 +166,9 @@ class Objective:
             self._end()
         return values
 
+    def announce(self, optimizer: str, reason: str) -> None:
+        """Say which optimizer takes over, and why. `minimize` lists it among its `stages`."""
+
     def record(self, optimize: Callable[["Objective"], object]) -> Run:
         """Call `optimize` with this objective until it returns or the run ends."""
         try:
