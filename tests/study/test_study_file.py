@@ -109,7 +109,7 @@ def test_shipped_studies_are_valid_from_any_folder(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plan, _ = prepare(load_study(name))
     assert plan.study.name == name
-    assert plan.study.switching or next(plan.runs()).budget > 0
+    assert next(plan.runs()).budget > 0
 
 
 def test_the_published_study_asks_for_its_table():

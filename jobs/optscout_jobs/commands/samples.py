@@ -72,15 +72,13 @@ def recommend(
     maximize: Maximize = False,
     selector: Annotated[
         Path | None,
-        typer.Option(
-            metavar="PATH", help="A selector.npz, or its workspace.  [default: the shipped one]"
-        ),
+        typer.Option(metavar="PATH", help="A selector.npz, or its workspace."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Rank optimizers for a sample of your function."""
     from optscout.formats.samples import read_sample
-    from optscout.switching import recommendation
+    from optscout.selection import recommendation
 
     points, values = read_sample(sample, x or (), y, maximize)
     found = recommendation.recommend(points, values, recommendation.load_selector(selector))

@@ -17,7 +17,6 @@ from optscout.report import (
     selector_plots,
     selector_tables,
     sweeps,
-    switching,
     target_tables,
 )
 from optscout.report.blocks import Block, Folded, Listing, Section, Terms, first_open
@@ -152,7 +151,6 @@ SECTIONS = (
     Section("Optimizers", "Which optimizer wins where", _comparison),
     Section("Sweeps", "What the options do", sweeps.blocks),
     Section("Data profiles", "Progress by setting and budget", data_profiles.blocks),
-    Section("Switching", "A selector for auto", switching.blocks),
     Section("Scout", "The scout on unseen functions", scout_sections.blocks),
     Section("Selector", "The selector against its baselines", _selection),
     Section("Portfolio", "The portfolio", _portfolio),

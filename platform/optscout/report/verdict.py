@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from optscout.report import scout_sections, selector_choices, switching, winner
+from optscout.report import scout_sections, selector_choices, winner
 from optscout.report.rival import against_rival
 from optscout.report.view import View
 from optscout.report.words import (
@@ -39,7 +39,7 @@ def verdict(results: Findings) -> list[str]:
 
 def selector_lines(view: View) -> list[str]:
     """Whether a scout or selector helps, if the study has one."""
-    return [*switching.lines(view), *scout_sections.lines(view), *_selector(view), *_rival(view)]
+    return [*scout_sections.lines(view), *_selector(view), *_rival(view)]
 
 
 def _selector(view: View) -> Iterator[str]:

@@ -17,8 +17,6 @@ _ROUNDING = 1e-9
 def lines(view: View) -> Iterator[str]:
     """Name the optimizer of the lowest geometric-mean cost, and those not shown to be worse."""
     target = view.target_name
-    if view.results.switching is not None and not view.algorithms:
-        return
     if view.costs is None:
         if np.isfinite(view.results.ert["ert"]).any():
             yield "The optimizers cannot be ranked: no problem that all ran has a finite cost."

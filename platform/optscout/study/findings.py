@@ -69,8 +69,6 @@ class Findings:
         Caveats that a reader must see, such as missing runs.
     scout : ScoutFindings, optional
         If the study has test suites, `runs`, `ert` and `costs` then cover those alone.
-    switching : DataFrame, optional
-        What each selector for `auto` gains over its rule. See `switching.selector.training`.
     """
 
     name: str
@@ -90,5 +88,4 @@ class Findings:
     versions: dict[str, str]
     complete: bool = True
     scout: ScoutFindings | None = None
-    switching: pd.DataFrame | None = None
     sweeps: tuple[Sweep, ...] = ()

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from optscout.errors import InputError
+from optscout.study import migrations
 from optscout.study.plan import Plan
 from optscout.study.spec import Study
 from optscout.study.versions import installed
@@ -49,7 +50,9 @@ class Invocation:
         return str(self.study["name"])
 
     def plan(self) -> Plan:
-        return Plan(Study.model_validate(self.study), self.text, self.revisions)
+        return Plan(
+            Study.model_validate(migrations.stored_study(self.study)), self.text, self.revisions
+        )
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from optscout.errors import InputError, blaming, unknown
+from optscout.study import migrations
 from optscout.study.fields import MAX_UNITS
 from optscout.study.spec import Study
 
@@ -97,10 +98,13 @@ def shipped_studies() -> dict[str, Path]:
 
 def _validated(table: dict[str, Any]) -> Study:
     try:
-        return Study.model_validate(table)
+        study = Study.model_validate(migrations.study_file(table))
     except ValidationError as error:
         faults = (_describe(fault, table) for fault in error.errors()[:10])
         raise InputError("\n".join(faults)) from None
+    if not (study.optimizers or study.data or study.features):
+        raise InputError("optimizers: the study names none, and no data or features either")
+    return study
 
 
 def _plain(value: Any) -> Any:

@@ -360,12 +360,6 @@ class Scout(Section):
     ablation: bool = False
 
 
-class Switching(Section):
-    tests: Annotated[list[Annotated[str, Folded]], Listed] = []
-    seeds: Annotated[int, Field(ge=2, le=100)] = 4
-    folds: Annotated[int, Field(ge=2)] = 5
-
-
 class Execution(Section):
     attempts: Count = 3
     unit_time_limit: Positive = 6 * 3600
@@ -389,7 +383,6 @@ class Study(Section):
     selector: Selector | None = None
     validation: Validation = Field(default_factory=Validation)
     scout: Scout | None = None
-    switching: Switching | None = None
     execution: Execution = Field(default_factory=Execution)
 
     @field_validator("optimizers", mode="before")
@@ -403,8 +396,6 @@ class Study(Section):
     def _consistent(self) -> Self:
         if not (self.problems or self.own_problems):
             raise ValueError("problems: the study names none")
-        if not (self.optimizers or self.data or self.features or self.switching):
-            raise ValueError("optimizers: the study names none, and no data or features either")
         refuse_repeats(
             (entry.shown for entry in self.settings),
             "optimizers: {!r} is listed twice; give each its own `label`",

@@ -20,7 +20,6 @@ from optscout.switching.prior.run import REVISION as PRIOR_REVISION
 from optscout.switching.prior.run import PriorRun
 from optscout.switching.prior.sites import Site, sites_of
 from optscout.switching.schedule import Schedule, ScheduleRun
-from optscout.switching.selector.model import Switcher, shipped
 from optscout.switching.stages import Stage
 
 _LARGEST_BATCH = 10_000
@@ -34,7 +33,7 @@ class Auto(BuiltIn):
     Parameters
     ----------
     policy : str, optional
-        The path of a policy or a selector, in place of the shipped selector.
+        The path of a policy.
     batch_size : int
         Ask for multiples of this many points where possible.
     residuals : bool
@@ -56,21 +55,15 @@ class Auto(BuiltIn):
         self._policy  # noqa: B018  A bad file is refused before any evaluation.
 
     @cached_property
-    def _policy(self) -> Policy | Prior | Switcher:
-        return shipped() if self.policy is None else load(self.policy)
-
-    @property
-    def _switcher(self) -> Switcher:
-        return self._policy if isinstance(self._policy, Switcher) else shipped()
+    def _policy(self) -> Policy | Prior | None:
+        return None if self.policy is None else load(self.policy)
 
     @property
     def revision(self) -> int:  # type: ignore[override]
         """Another policy, or another version of the schedules, makes stored runs stale."""
         if isinstance(policy := self._policy, Policy):
             return Schedule.revision * 16**8 + int(policy.digest(), 16)
-        learned = int(self._switcher.digest, 16) * bool(self._switcher.acts)
-        if isinstance(policy, Prior):
-            learned ^= int(policy.digest(), 16) + PRIOR_REVISION
+        learned = int(policy.digest(), 16) + PRIOR_REVISION if policy else 0
         return RULE_REVISION + 16**4 * learned
 
     def sites(self, dimension: int) -> list[Site]:
@@ -118,9 +111,7 @@ class Auto(BuiltIn):
         if box.lattice is not None:
             return MixedSearch(box, rng, budget, start, stages, self).search()
         if not isinstance(self._policy, Policy):
-            run = PortfolioRun(box, rng, budget, start, stages, self.batch_size)
-            trained_so = self.batch_size == 1
-            return run.search(self._switcher if trained_so else None)
+            return PortfolioRun(box, rng, budget, start, stages, self.batch_size).search()
         rule = self._policy.rule(box.dimension, budget)
         reason = (
             f"the policy's schedule {rule.schedule!r}, learned for {rule.budget_per_dimension:g}·d "

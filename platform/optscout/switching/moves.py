@@ -9,7 +9,6 @@ import numpy as np
 from optscout.arrays import Floats
 from optscout.optimizers.base import CONVERGED, SETTLED, Search, Start
 from optscout.optimizers.cma.cma_es import default_population
-from optscout.optimizers.cma.saacm import SAACMES
 from optscout.optimizers.cma.space import Gaussian, Space
 from optscout.optimizers.local import multistart
 from optscout.optimizers.local.axes import HUGE, AxisProbes, size_of
@@ -203,24 +202,6 @@ class Moves:
             polish = self._descent_from(history.x, _POLISH * self._region().width)
             yield from history.run(self._descent_name, "it polishes the new best point", polish)
         return outcome
-
-    def hand_over(self, name: str, reason: str, evaluations: int) -> Search:
-        """Leave the rest to one optimizer, which begins with the best point and the archive."""
-        history, region = self.history, self._region()
-        assert history.x is not None
-        known = Start(history.x, None, *history.recent())
-        if name == "l-shade":
-            search = evolve(region, self.rng, known, self._members(evaluations), evaluations)
-        elif name == "saacm-es":
-            search = SAACMES().search(region, self.rng, known)
-        elif isinstance(self.descent, TrustRegionRun) and not self.confirmed:
-            search = self.descent.search(self.rng)
-        else:
-            search = multistart.TrustRegion().search(region, self.rng, known)
-        yield from history.run(name, reason, search)
-        self.smooth = True
-        while True:
-            yield from self.restart_local(f"; {name} has ended")
 
     def _members(self, evaluations: float) -> int:
         return min(max(round(_EVOLUTION_POPULATION * evaluations), 4 * self._batch_size, 20), 1000)

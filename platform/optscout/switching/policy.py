@@ -9,10 +9,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
-from optscout.errors import InputError, blaming
+from optscout.errors import InputError
 from optscout.switching.prior.file import Prior
 from optscout.switching.schedule import Schedule
-from optscout.switching.selector import model
 
 FILE_NAME = "policy.json"
 
@@ -57,16 +56,18 @@ class Policy(BaseModel):
         return hashlib.blake2b(repr(choices).encode(), digest_size=4).hexdigest()
 
 
-def load(path: str) -> Policy | Prior | model.Switcher:
-    """The policy or selector in a file, in the folder of an export, or in a workspace."""
+def load(path: str) -> Policy | Prior:
+    """The policy in a file, or in the folder of an export."""
     file = Path(path)
     if file.is_dir():
-        selector = (file / model.SHIPPED.name).exists() and not (file / FILE_NAME).exists()
-        file /= model.SHIPPED.name if selector else FILE_NAME
+        selector = (file / "selector.npz").exists() and not (file / FILE_NAME).exists()
+        file /= "selector.npz" if selector else FILE_NAME
+    if file.suffix.lower() == ".npz":
+        raise InputError(
+            f"{file} is a selector, and auto no longer consults one: leave `policy` out, or run "
+            "it with method=optscout.load_selector(path)"
+        )
     try:
-        if file.suffix.lower() == ".npz":
-            with blaming(str(file)):
-                return model.from_bytes(file.read_bytes())
         content = file.read_bytes().removeprefix(BOM_UTF8)
         stated = re.search(rb'"optscout_policy"\s*:\s*(\d{1,9})', content)
         if stated and int(stated[1]) > 2:

@@ -1,11 +1,7 @@
-"""The rule by which `auto` picks its moves: trust the start, then search ever more widely.
+"""The rule by which `auto` picks its moves: trust the start, then search ever more widely."""
 
-The rule pauses at a few decisions. No generator is suspended there, so a paused run can be copied
-and continued in every way, which is how a selector is trained to overrule it.
-"""
-
-from collections.abc import Callable, Generator
-from typing import Any, TypeAlias
+from collections.abc import Generator
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +12,7 @@ from optscout.switching.moves import MOST_FOR_A_COVARIANCE, ROUGH, SLOW, Moves
 from optscout.switching.stages import Stage
 
 DECISIONS = ("sample", "descent", "restart")  # Each is made after what it names.
-GO_ON, LOCAL, WIDE = "auto", "local-restarts", "wide-restarts"
-CHOICES = (GO_ON, "trust-region", "saacm-es", "l-shade", LOCAL, WIDE)
-LEAST_SAMPLE = 5  # Earlier evaluations per dimension, from which they count as a sample.
-
-# Is shown a paused run, and returns a choice with its reason.
-Decide: TypeAlias = Callable[["PortfolioRun"], tuple[str, str]]
+LOCAL, WIDE = "local-restarts", "wide-restarts"
 
 # All tuned. Budgets are evaluations per dimension, and roughness is `TrustRegionRun`'s.
 _PATIENCE, _PATIENCE_WITH_X0 = 2.0, 6.0
@@ -62,19 +53,8 @@ class PortfolioRun:
     def spent(self) -> int:
         return sum(stage.evaluations for stage in self._stages[self._first :])
 
-    @property
-    def has_a_choice(self) -> bool:
-        history = self.moves.history
-        least = LEAST_SAMPLE * self._d if self.decision == DECISIONS[0] else 1
-        return history.x is not None and len(history.recent()[1]) >= least
-
-    def search(self, decide: Decide | None = None) -> Search:
-        while True:
-            choice, reason = decide(self) if decide and self.has_a_choice else (GO_ON, "")
-            if choice != GO_ON:
-                return (yield from self.switch(choice, reason))
-            if self.decision == DECISIONS[-1]:
-                break
+    def search(self) -> Search:
+        while self.decision != DECISIONS[-1]:
             yield from self.advance()
         while True:
             yield from self._restart()
@@ -95,19 +75,6 @@ class PortfolioRun:
                 yield from moves.widen()
                 self._shares[WIDE] = self.spent
         self.decision = DECISIONS[DECISIONS.index(self.decision) + 1]
-
-    def switch(self, choice: str, reason: str) -> Search:
-        """Spend the rest of the budget on one of the `CHOICES`."""
-        moves = self.moves
-        if choice == GO_ON:
-            return (yield from self.search())
-        if choice not in (LOCAL, WIDE):
-            return (yield from moves.hand_over(choice, reason, self.budget - self.spent))
-        moves.smooth = False  # Restarted descents are a choice of their own.
-        while True:
-            yield from (moves.restart_local if choice == LOCAL else moves.restart_wide)(
-                f"; {reason}"
-            )
 
     def _restart(self) -> Generator[Floats, Any, None]:
         """Share the rest between wide and local runs, in favour of the kind that did best."""

@@ -4,14 +4,12 @@ from optscout.study.experiments.base import Experiment
 from optscout.study.experiments.comparison import Comparison
 from optscout.study.experiments.scout import ScoutTraining
 from optscout.study.experiments.selector import SelectorValidation
-from optscout.study.experiments.switching import SwitchingTraining
 from optscout.study.plan import Plan
 
 EXPERIMENTS: list[type[Experiment]] = [
     Comparison,
     SelectorValidation,
     ScoutTraining,
-    SwitchingTraining,
 ]
 
 

@@ -13,15 +13,12 @@ from optscout.errors import InputError
 from optscout.features.catalog import BLOCKS, GROUPS, check_groups
 from optscout.features.compute import compute_features
 from optscout.features.design import DEFAULT_DESIGN
-from optscout.optimizers.base import Start
 from optscout.packing import MAX_BYTES
 from optscout.problems import generated
-from optscout.problems.problem import Box
 from optscout.selection.scaling import rank_scale
 from optscout.selection.storage import SavedSelector, from_bytes
-from optscout.switching.portfolio import DECISIONS, GO_ON, LOCAL, WIDE, PortfolioRun
-from optscout.switching.selector.features import LANDSCAPE, LEAST_POINTS, NAMES, SIZES, describe
-from optscout.switching.selector.model import SHIPPED
+
+SIZES = ("dimension", "points_per_dimension")
 
 _NEIGHBOURS = 3
 _USUAL = 0.99  # This share of training samples must lie nearer to another function than a sample.
@@ -51,8 +48,12 @@ class Recommendation:
 
 
 def load_selector(path: Path | None) -> SavedSelector:
-    """A selector's file, the one in a workspace, or by default the one that ships."""
-    path = path or SHIPPED
+    """A selector's file, or the one in a workspace."""
+    if path is None:
+        raise InputError(
+            "recommend needs --selector, since none ships any more: train one with a study that "
+            "has a [selector] table, or give the sample to minimize(data=...)"
+        )
     path = path / "selector.npz" if path.is_dir() else path
     try:
         if path.stat().st_size > MAX_BYTES:
@@ -69,40 +70,16 @@ def recommend(X: Floats, y: Floats, selector: SavedSelector) -> Recommendation:
     finite = np.isfinite(y)
     if finite.any() and np.ptp(y[finite]) == 0:
         raise InputError("y is constant, so the sample says nothing about the function")
-    (n, d), for_auto = X.shape, selector.feature_names == NAMES
-    features = _as_auto_sees(X, y, selector) if for_auto else _landscape(X, y, selector)
+    (n, d), features = X.shape, _landscape(X, y, selector)
     costs = selector.predict_costs(features).iloc[0].dropna().sort_values(kind="stable")
     row = np.array([features[name] for name in selector.feature_names], dtype=float)
-    if for_auto:  # Its other choices are moves of `auto`, which have no name as a method.
-        costs = costs.drop([LOCAL, WIDE])
-        costs /= costs.min()
 
     nearest, unlike = _compare(row, selector)
     design = selector.notes.get("design", DEFAULT_DESIGN)
     warnings = [*_size(n, d, selector), *_design(X, design), *unlike]
     if not finite.all():
         warnings.append(f"left out {n - finite.sum():,} of {n:,} rows, whose y is not finite")
-    if for_auto and DECISIONS[0] not in selector.notes["acts"] and costs.index[0] != GO_ON:
-        warnings.append(
-            "on unseen functions, this selector's picks from a sample did no better than auto, "
-            "so minimize(data=...) does not follow them"
-        )
     return Recommendation({str(name): cost for name, cost in costs.items()}, nearest, warnings)
-
-
-def _as_auto_sees(X: Floats, y: Floats, selector: SavedSelector) -> dict[str, float]:
-    """The features of a run that is given the sample as `data`, in the box that it spans."""
-    X = X[:, np.ptp(X, axis=0) > 0]
-    if not X.size or np.isfinite(y).sum() < LEAST_POINTS:
-        raise InputError(f"a sample needs {LEAST_POINTS} different points or more, with finite y")
-    order = np.lexsort((y, *X.T))  # So that the rows' order does not matter.
-    order = order[np.random.default_rng(0).permutation(len(order))]
-    X, y = X[order], np.where(np.isfinite(y), y, np.inf)[order]
-    box = Box(X.min(axis=0), X.max(axis=0), hard=True)
-    budget = selector.notes["budget_per_dimension"]
-    start, rng = Start(X[y.argmin()], None, X, y), np.random.default_rng(0)
-    run = PortfolioRun(box, rng, round(budget * box.dimension), start, [])
-    return dict(zip(NAMES, describe(run).tolist(), strict=True))
 
 
 def _landscape(X: Floats, y: Floats, selector: SavedSelector) -> dict[str, float]:
@@ -155,8 +132,6 @@ def _design(X: Floats, design: str) -> Iterator[str]:
 def _compare(row: Floats, selector: SavedSelector) -> tuple[list[Neighbour], list[str]]:
     """The nearest training functions, and warnings if even they are far."""
     shape = [name not in SIZES for name in selector.feature_names]
-    if selector.feature_names == NAMES:
-        shape = [name in LANDSCAPE for name in NAMES]
     if not any(shape):
         return [], []
     known, row = selector.estimator.X_fit_[:, shape], row[shape]
@@ -164,11 +139,6 @@ def _compare(row: Floats, selector: SavedSelector) -> tuple[list[Neighbour], lis
     labels = np.array(names or range(len(known)))
     if labels.shape != (len(known),):
         raise InputError("this selector is damaged: it names the wrong number of functions")
-    if selector.feature_names == NAMES:
-        samples = selector.estimator.X_fit_[:, NAMES.index("decision")] == 0
-        known, labels = known[samples], labels[samples]
-    if not len(known):
-        return [], ["this selector was trained on no sample, since all its problems had a start"]
     ranks = rank_scale(known, known)
     distances = cdist(rank_scale(row[None], known), ranks)[0] / np.sqrt(len(row))
 
