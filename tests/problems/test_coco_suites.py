@@ -13,6 +13,7 @@ from optscout.formats.coco_export import write_coco
 from optscout.formats.sources import read_source
 from optscout.optimizers.adapters.scipy import COBYQA, SLSQP, DifferentialEvolution
 from optscout.performance.ert import ert_table
+from optscout.problems import legacy_random
 from optscout.problems.objective import Objective
 from optscout.problems.suites import SUITES
 from optscout.study.loading import study_of
@@ -91,6 +92,29 @@ def test_runs_agree_with_iohs_logs(suite, function, dimension, tmp_path):
     assert (logged.suite, logged.function) == (suite.replace("sbox", "bbob"), str(function))
     assert logged.trace_evaluations.tolist() == run.trace_evaluations.tolist()
     assert logged.trace_values == pytest.approx(run.trace_values - (ours.optimum or 0), abs=1e-6)
+
+
+@pytest.mark.parametrize("function", [1, 4, 20, 45])
+def test_constrained_points_are_scored_as_cocos_logger_scores_them(function, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ours = build("bbob-constrained", function, 3)
+    best = legacy_random.location(3, function + 30_000)
+    radii = np.geomspace(1, 1e-7, 200)[:, None]
+    points = best + radii * np.random.default_rng(0).normal(size=(200, 3))
+    suite = cocoex.Suite(
+        "bbob-constrained", "instances: 3", f"dimensions: 3 function_indices: {function}"
+    )
+    theirs = suite.get_problem(0)
+    theirs.observe_with(cocoex.Observer("bbob", "result_folder: logs"))
+    for x in points:
+        theirs(x)
+    theirs.free()
+    (logged,) = read_source(tmp_path / "exdata/logs").itertuples()
+    run = Objective(ours, 200).record(lambda f: f.batch(points))
+    assert any((ours.constraints(points[n - 1]) > 0).any() for n in run.trace_evaluations)
+    latest = np.searchsorted(run.trace_evaluations, logged.trace_evaluations, "right") - 1
+    gaps = run.trace_values[latest] - ours.optimum
+    assert gaps == pytest.approx(logged.trace_values, rel=1e-6, abs=1e-12)
 
 
 @pytest.mark.parametrize("kind", [COBYQA, SLSQP, DifferentialEvolution])

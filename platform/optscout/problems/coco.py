@@ -33,7 +33,7 @@ def constrained(function: int, dimension: int, instance: int) -> Problem:
     coco = _Opened("bbob-constrained", function, dimension, instance)
     optimum = coco.value(legacy_random.location(dimension, function + 10_000 * instance))
     box = replace(Box.cube(-5, 5, dimension), start=coco.problem.initial_solution.copy())
-    return Problem(coco.value, box, optimum, constraints=coco.constraints)
+    return Problem(coco.value, box, optimum, constraints=coco.constraints, scores_violations=True)
 
 
 class _Opened:

@@ -33,7 +33,8 @@ class Run:
     Attributes
     ----------
     trace_evaluations, trace_values : ndarray of shape (improvements,)
-        Each improvement's evaluation, counted from 1, and its raw value.
+        Each improvement's evaluation, counted from 1, and its raw value, or else its score where
+        the problem `scores_violations`.
     best_x : ndarray of shape (d,), or None if no value was finite
     stop_reason : str
         "target", "budget", or the optimizer's own reason for returning.
@@ -62,7 +63,7 @@ class Objective:
     noisy : bool
         Whether values come back with noise. The record holds the true ones.
     constrained : bool
-        Whether only points with all `constraint(x) <= 0` count as improvements.
+        Whether a solution must have all `constraint(x) <= 0`.
     linear : tuple of ndarray, or None
         A, low and high, where some of those constraints are known to be low ≤ A·x ≤ high.
     """
@@ -85,7 +86,7 @@ class Objective:
         self._vectorized = None if self.noisy or self.constrained else problem.vectorized
         self._optimum = math.nan if problem.optimum is None else problem.optimum
         self._precision = math.nan if precision is None else precision
-        self._span = problem.span
+        self._span, self._scores_violations = problem.span, problem.scores_violations
         self._shape = (self.dimension,)
         self._hard = problem.box.hard
         self._count = self._constraint_count = 0
@@ -117,8 +118,9 @@ class Objective:
             self._check_inside(point)
         self._count += 1  # First, so that a call that raises is paid for too.
         value = self._read(self._function(point))
-        if -math.inf < value < self._best and self._feasible(x):
-            self._improve(self._count, value, x)  # The function may have changed `point`.
+        # The function may have changed `point`. No point scores less than its value.
+        if -math.inf < value < self._best and (score := self._score(x, value)) < self._best:
+            self._improve(self._count, score, x)
         return value if self._noise is None else self._noise(point, value)
 
     def constraint(self, x: ArrayLike) -> Floats:
@@ -193,10 +195,15 @@ class Objective:
             np.array(self._trace_constraint_evaluations, dtype=np.int64),
         )
 
-    def _feasible(self, x: ArrayLike) -> bool:
-        """The referee's own look, which is not counted. A NaN is infeasible."""
-        g = self._constraints
-        return g is None or bool((np.asarray(g(np.array(x, dtype=float))) <= 0).all())
+    def _score(self, x: ArrayLike, value: float) -> float:
+        """The referee's own look at the constraints, which is not counted. A NaN never scores."""
+        if self._constraints is None:
+            return value
+        g = np.asarray(self._constraints(np.array(x, dtype=float)), dtype=float)
+        violation = float(np.maximum(g, 0.0).sum())
+        if self._scores_violations:
+            return max(value, self._optimum) + violation
+        return value if violation == 0 else math.inf
 
     def _improve(self, evaluation: int, value: float, point: ArrayLike) -> None:
         self._best, self._best_x = value, np.array(point, dtype=float)

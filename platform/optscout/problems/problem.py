@@ -73,6 +73,8 @@ class Problem:
         Maps a point and its true value to what one evaluation returns. Only true values score.
     constraints : callable, optional
         Maps a point to g(x) of shape (m,). Only points with all g(x) ≤ 0 score.
+    scores_violations : bool
+        Whether every point scores instead, as in COCO, by max(f, `optimum`) + Σ max(0, gᵢ).
     outputs : callable, optional
         Maps a point to the residuals and nonlinear constraints that come with its value.
     linear : tuple of ndarray, optional
@@ -88,6 +90,7 @@ class Problem:
     constraints: Callable[[Floats], ArrayLike] | None = None
     outputs: Callable[[Floats], Outputs] | None = None
     linear: tuple[Floats, Floats, Floats] | None = None
+    scores_violations: bool = False
 
     @property
     def span(self) -> float:

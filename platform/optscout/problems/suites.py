@@ -198,6 +198,7 @@ SUITES = {
         _coco(coco.constrained, coco.DIMENSIONS),
         functions=tuple(map(str, coco.CONSTRAINED_FUNCTIONS)),
         kin=lambda n: kin("bbob", str(coco.UNCONSTRAINED[(int(n) - 1) // 6])),
+        revision=2,
         constrained=True,
         plain=False,
     ),
