@@ -5,10 +5,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from optscout.arrays import Floats
+from optscout.performance.bootstrap import interval, resample
 from optscout.performance.runs import cells, hit_times
-
-CONFIDENCE = 0.95
-RESAMPLES = 2000
 
 
 def ert_table(runs: pd.DataFrame, targets: ArrayLike) -> pd.DataFrame:
@@ -54,17 +52,13 @@ def ert_intervals(runs: pd.DataFrame, target: float, seed: int) -> pd.DataFrame:
     informative = (sizes > 1) & np.isfinite(table["ert"].to_numpy())
 
     bounds = np.full((2, len(table)), np.nan)
-    tail = (1 - CONFIDENCE) / 2
     for n in np.unique(sizes[informative]):
         # Cells of one size share their resamples, so the bootstrap is two matrix products.
-        rng = np.random.default_rng([seed, n])
-        counts = rng.multinomial(n, np.full(n, 1 / n), size=RESAMPLES).T.astype(float)
         alike = np.flatnonzero(informative & (sizes == n))
         for block in np.array_split(alike, 1 + len(alike) // 1000):
             rows = order[starts[block, None] + np.arange(n)]
-            erts = per_success(spent[rows] @ counts, succeeded[rows] @ counts)
-            # Interpolation would turn infinite ERTs into NaN.
-            bounds[:, block] = np.quantile(erts, [tail, 1 - tail], axis=1, method="inverted_cdf")
+            totals = (resample(each[rows].T, seed) for each in (spent, succeeded))
+            bounds[:, block] = interval(per_success(*totals))
     return table.assign(low=bounds[0], high=bounds[1])
 
 

@@ -5,13 +5,12 @@ the paper's divide by d + 1.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from optscout.arrays import Floats
-from optscout.performance.ert import CONFIDENCE
+from optscout.performance.bootstrap import Estimate, estimate
 from optscout.performance.runs import PROBLEM, hit_times
 from optscout.problems.suites import kin
 
@@ -19,15 +18,6 @@ BUDGETS = (10, 25, 100, 1000)  # Evaluations per dimension.
 INSTANCE = [*PROBLEM, "instance"]
 
 _TOLERANCES = np.array([1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7])
-_RESAMPLES = 10_000
-
-
-class Estimate(NamedTuple):
-    """With its 95% percentile bootstrap interval, which is NaN for a single family."""
-
-    value: float
-    low: float
-    high: float
 
 
 def tolerances(precision: float) -> Floats:
@@ -58,12 +48,5 @@ def lead(scores: pd.DataFrame, of: str, over: Sequence[str]) -> Estimate:
 
     Each resample draws whole families, and finds its own best rival.
     """
-    groups = scores[[of, *over]].groupby(np.array(families(scores)))
-    sums, n = groups.sum().to_numpy(), groups.ngroups
-    draws = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), _RESAMPLES)
-    weights = np.vstack([np.ones(n), draws])
-    means = weights @ sums / (weights @ groups.size().to_numpy())[:, None]
-    leads = means[:, 0] - means[:, 1:].max(axis=1)
-    tail = (1 - CONFIDENCE) / 2
-    low, high = np.quantile(leads[1:], [tail, 1 - tail]) if n > 1 else (np.nan, np.nan)
-    return Estimate(float(leads[0]), float(low), float(high))
+    columns = scores[[of, *over]]
+    return estimate(columns, families(scores), lambda means: means[:, 0] - means[:, 1:].max(axis=1))

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from optscout.arrays import Floats
-from optscout.performance.ert import CONFIDENCE, RESAMPLES
+from optscout.performance.bootstrap import CONFIDENCE, RESAMPLES
 
 ORACLE, SINGLE_BEST = "oracle", "single-best"
 
