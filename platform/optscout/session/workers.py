@@ -1,17 +1,24 @@
 """Ways to evaluate several points at once: in processes, or by the caller's map or executor."""
 
+import io
 import os
 import pickle
+import random
 import threading
 import time
 import traceback
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from numbers import Integral
 from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
+
+import cloudpickle
+import numpy as np
 
 from optscout.arrays import Floats
 from optscout.errors import InputError
@@ -46,8 +53,6 @@ class Failure:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Many exceptions cannot be pickled, or come back with another message or not at all."""
-        import cloudpickle
-
         error, kind = self.error, type(self.error)
         where = f"In a worker:\n{''.join(traceback.format_tb(error.__traceback__))}"
         forms: list[Any] = [(error,), (kind, error.args, vars(error)), (kind, (str(error),), {})]
@@ -72,24 +77,22 @@ def _rebuilt(sent: bytes, note: str) -> Failure:
 def submitter(fun: WithArguments, workers: int, executor: Executor | None) -> Iterator[Submit]:
     """Starts evaluations in the caller's executor, or in processes that end with the block."""
     if executor is not None:
-        yield lambda x: executor.submit(_guarded, fun, x)
+        yield lambda x: _as_future(executor.submit(_task(fun), x))
         return
 
-    import cloudpickle
     from joblib import cpu_count
     from joblib.externals.loky import ProcessPoolExecutor
 
+    pickler = _Pickler(stream := io.BytesIO())
     try:
-        sent = cloudpickle.dumps(fun)
+        pickler.dump(fun)
+        pickler.dump(pickler.generators.copy())
     except Exception as error:
-        raise InputError(
-            f"fun and args cannot be sent to worker processes, with any constraints: {error}; "
-            "pass a thread pool's map as workers"
-        ) from error
+        raise _cannot_travel(error) from error
     share = str(max(cpu_count() // workers, 1))
     limits = {name: os.environ.get(name, share) for name in _THREAD_LIMITS}
     processes = ProcessPoolExecutor(
-        workers, initializer=_serve, initargs=(sent, os.getpid()), env=limits
+        workers, initializer=_serve, initargs=(stream.getvalue(), os.getpid()), env=limits
     )
     try:
         yield partial(processes.submit, _in_worker)
@@ -123,21 +126,83 @@ def mapped(
     map_: Map, objective: WithArguments, points: list[Floats]
 ) -> Iterator[tuple[Floats, Any]]:
     """Each point with its value or its `Failure`, as soon as the map gives that."""
-    fun = partial(_guarded, objective)
-    outcomes, missing = iter(map_(fun, [x.copy() for x in points])), object()
+    outcomes, missing = iter(map_(_task(objective), [x.copy() for x in points])), object()
     for x in [*points, None]:
         outcome = next(outcomes, missing)
         if (outcome is missing) != (x is None):
             raise InputError(f"workers must return one value for each of its {len(points)} points")
         if x is not None:
-            yield x, outcome
+            # Dask's map gives futures.
+            yield x, outcome.result() if hasattr(outcome, "add_done_callback") else outcome
 
 
-def _guarded(fun: Callable[[Floats], object], x: Floats) -> object:
+def _task(fun: WithArguments) -> Callable[[Floats], object]:
+    """Dask answers a call that it has seen from memory, so no two tasks are alike."""
+    return partial(_guarded, fun, nonce=uuid.uuid4().hex)
+
+
+def _as_future(job: Any) -> Future[Any]:
+    """Dask's futures, like submitit's jobs, are not those that `concurrent.futures` waits for."""
+    if isinstance(job, Future):
+        return job
+    if not callable(getattr(job, "result", None)):
+        raise InputError(f"executor.submit must return a future, got {job!r}")
+    future: Future[Any] = Future()
+    future.add_done_callback(lambda _: future.cancelled() and job.cancel())
+
+    def relay() -> None:
+        try:
+            settle = partial(future.set_result, job.result())
+        except BaseException as error:
+            settle = partial(future.set_exception, error)
+        if future.set_running_or_notify_cancel():
+            settle()
+
+    threading.Thread(target=relay, daemon=True).start()
+    return future
+
+
+def _guarded(fun: Callable[[Floats], object], x: Floats, nonce: str = "") -> object:
     try:
         return fun(x)
     except Exception as error:
         return Failure(error)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Also sends a script's caches, empty, and lists the random generators that it copies."""
+
+    def __init__(self, stream: io.BytesIO) -> None:
+        super().__init__(stream)
+        self.generators: list[Any] = []
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, np.random.BitGenerator | random.Random):
+            self.generators.append(value)
+        elif type(value) is cached_property:  # It holds a lock.
+            return cached_property, (value.func,), {"attrname": value.attrname}
+        elif type(value) is WeakKeyDictionary:  # The cache of `singledispatch`.
+            return WeakKeyDictionary, (dict(value),)
+        elif type(value) is type(_objective) and not _importable(value):
+            return _cached, (value.__wrapped__, value.cache_parameters())
+        return super().reducer_override(value)
+
+
+def _importable(function: Any) -> bool:
+    with suppress(pickle.PicklingError, AttributeError):
+        return function.__module__ != "__main__" and bool(pickle.dumps(function))
+    return False
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> object:
+    return lru_cache(**parameters)(function)
+
+
+def _cannot_travel(error: Exception) -> InputError:
+    return InputError(
+        f"fun and args cannot be sent to worker processes, with any constraints: {error}; "
+        "make that inside fun, or pass a ThreadPoolExecutor as executor"
+    )
 
 
 def _serve(sent: bytes, parent: int) -> None:
@@ -154,9 +219,26 @@ def _serve(sent: bytes, parent: int) -> None:
 
 
 def _in_worker(x: Floats) -> object:
-    return _guarded(_objective(), x)
+    """A generator that `fun` draws from gets a stream of its own, or all workers' noise is one.
+
+    One that `fun` only copies, as scikit-learn does, is part of the function and stays as it is.
+    """
+    fun, untouched = _objective()
+    outcome = _guarded(fun, x)
+    for generator in [each for each, state in untouched.items() if pickle.dumps(each) != state]:
+        del untouched[generator]
+        if isinstance(generator, random.Random):
+            generator.seed()
+        else:
+            generator.state = type(generator)().state
+    return outcome
 
 
 @cache
-def _objective() -> Any:
-    return pickle.loads(_sent)  # Here rather than in `_serve`, so that an error is reported.
+def _objective() -> tuple[Any, dict[Any, bytes]]:
+    """The objective, and its generators' states. Unlike `_serve`, this can report an error."""
+    unpickler = pickle.Unpickler(io.BytesIO(_sent))
+    try:
+        return unpickler.load(), {each: pickle.dumps(each) for each in unpickler.load()}
+    except Exception as error:
+        raise _cannot_travel(error) from error
