@@ -7,12 +7,14 @@ import signal
 import stat
 import sys
 import warnings
-from importlib.metadata import version
+from importlib.metadata import distributions
 from typing import Annotated
 
 import typer
 
 from optscout.errors import DataWarning, InputError, OptscoutError
+from optscout.installation import require_full
+from optscout.session.progress import to_stderr
 from optscout.workspace.secrets import redact
 from optscout_jobs.commands import data, programs, samples, studies, workspaces
 
@@ -25,36 +27,37 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+LIGHT = (programs.minimize, programs.learn, programs.plot)  # All that the light wheel can run.
 for command in (
+    *LIGHT,
     *(studies.run, studies.plan, workspaces.status, workspaces.report, workspaces.ui),
     *(data.ert, samples.features, data.evaluate, samples.recommend, workspaces.export),
 ):
     app.command()(command)
-for shared in (programs.minimize, programs.learn, programs.plot):
-    app.command(context_settings=programs.UNPARSED, add_help_option=False)(shared)
 
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(version("optscout"))
+        print([*distributions(name="optscout"), *distributions(name="optscout-light")][0].version)
         raise typer.Exit
 
 
 @app.callback()
 def _root(
+    context: typer.Context,
     _: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
     """Measure which black-box optimizer wins where, and learn to pick it."""
+    if context.invoked_subcommand not in [command.__name__ for command in LIGHT]:
+        require_full(f"`optscout {context.invoked_subcommand}`")
 
 
 class _Messages(logging.Handler):
-    """Writes to whatever standard error is at the time, which a progress bar replaces."""
-
     def emit(self, record: logging.LogRecord) -> None:
         label = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        print(redact(label + record.getMessage()), file=sys.stderr, flush=True)
+        to_stderr(redact(label + record.getMessage()))
 
 
 def _hang_up(*_: object) -> None:
@@ -66,9 +69,6 @@ def _hang_up(*_: object) -> None:
 
 
 def main() -> None:
-    if sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":
-        # No accented name could be a path or be printed. Child processes inherit the remedy.
-        os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONUTF8": "1"})
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")
     for name in ("optscout", "optscout_jobs"):

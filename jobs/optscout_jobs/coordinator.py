@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from optscout.errors import InputError, OptscoutError
 from optscout.report.publish import publish, published
+from optscout.session.progress import Say, progress_bar
 from optscout.study import history
 from optscout.study.executor import Executor, Failed, InlineExecutor
 from optscout.study.experiments import experiments
@@ -24,7 +25,6 @@ from optscout.tracking.tracker import Tracker
 from optscout.workspace.merge import merge_shards
 from optscout.workspace.workspace import Workspace
 from optscout.workspace.writer import ShardWriter
-from optscout_jobs.progress import Say, progress
 from optscout_workers.executor import RayExecutor
 
 TRACKING_GRACE = 30  # Seconds past a time limit in which MLflow may still catch up.
@@ -200,12 +200,12 @@ class _Coordinator:
         executor.start()
         if self.options.track:
             self.tracker.start()  # Not before: Ray's start has a deadline, and needs the CPU.
-        # A bar takes over the terminal, which a debugger needs.
-        bar = not isinstance(executor, InlineExecutor)
+        # A bar would write over a debugger's prompt.
+        done, bar = 0, not isinstance(executor, InlineExecutor)
         # The writer is the first to close: a stopped job has 3 seconds to store its work.
         with (
             closing(executor.run(units, count, self.plan.study.execution)) as stream,
-            progress(stage, count, self.options.say, bar=bar) as advance,
+            progress_bar(count, 0, stage, self.options.say, bar) as update,
             ShardWriter(self.workspace, self.invocation.id) as writer,
         ):
             for attempts in stream:
@@ -219,8 +219,7 @@ class _Coordinator:
                         writer.add(unit.kind, outcome)
                         self.executed += 1
                 writer.tick()
-                ended = sum(attempt.final for attempt in attempts)
-                advance(ended, executor.busy)
-                count -= ended
-                if count and time.monotonic() > self.deadline:
+                done += sum(attempt.final for attempt in attempts)
+                update(done, cpus=executor.busy)
+                if done < count and time.monotonic() > self.deadline:
                     raise _OutOfTime

@@ -1,6 +1,5 @@
-"""The queue, the guards and the progress lines, which need no server."""
+"""The queue and the guards, which need no server."""
 
-import logging
 import socket
 from collections import Counter
 from types import SimpleNamespace
@@ -11,7 +10,6 @@ from hypothesis import strategies as st
 
 from optscout.errors import InputError
 from optscout.workspace.store import Store
-from optscout_jobs import progress
 from optscout_workers.queue import MAX_BATCH, UnitQueue
 
 
@@ -75,26 +73,3 @@ def test_an_address_without_a_cluster_fails_at_once(optscout, tmp_path):
         address = f"127.0.0.1:{reserved.getsockname()[1]}"
         done = optscout("run", "quickstart", "--address", address, cwd=tmp_path, status=1)
     assert f"error: cannot reach Ray at {address}" in done.stderr
-
-
-def test_a_log_gets_a_plain_line_now_and_then(monkeypatch, caplog):
-    clock = iter([0, 1, 16, 20, 32, 40])
-    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(clock)))
-    with caplog.at_level(logging.INFO), progress.progress("Runs", 100) as advance:
-        for count, cpus in [(0, 0), (0, 0), (10, 4), (70, 4), (20, 0)]:
-            advance(count, cpus)
-    assert caplog.messages == [
-        "Runs: 0/100",
-        "Runs: 0/100, waiting for a CPU",
-        "Runs: 80/100, 4 CPUs busy, 0:00:08 left at this pace",
-        "Runs: 100/100 in 0:00:40",
-    ]
-
-
-def test_the_time_left_follows_the_recent_pace(monkeypatch, caplog):
-    clock = iter(range(0, 1000, 20))
-    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(clock)))
-    with caplog.at_level(logging.INFO), progress.progress("Runs", 1000) as advance:
-        for count in [900] + [1] * 10:
-            advance(count, 1)
-    assert caplog.messages[-1] == "Runs: 910/1000, 1 CPU busy, 0:30:00 left at this pace"

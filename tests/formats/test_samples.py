@@ -1,6 +1,5 @@
 """Which columns of a sample are taken."""
 
-import json
 import re
 import shlex
 
@@ -10,7 +9,7 @@ import pytest
 from sklearn.linear_model import ElasticNet
 from sklearn.model_selection import RandomizedSearchCV
 
-from optscout import InputError, compute_features
+from optscout import InputError
 from optscout.errors import DataWarning
 from optscout.formats import layout, samples
 from optscout.formats.samples import read_sample
@@ -207,12 +206,3 @@ def test_an_oversized_sample_is_refused_before_its_end_is_read(write, monkeypatc
         with pytest.raises(InputError, match="limit of 50 rows"):
             read_sample(write("s.csv", "x1,y\n" + "0.5,1.5\n" * rows))
     assert len(made) < 2000
-
-
-def test_the_command_takes_accented_names_in_an_ascii_locale(table, optscout):
-    path = table("güte=Y größe=A b=B seed=tens", sep=";", decimal=",", encoding="utf-8-sig")
-    options = ["--x", "größe,b", "--y", "güte", "--maximize", "--groups", "ela_meta", "--json"]
-    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    done = optscout("features", path, *options, env=locale)
-    assert json.loads(done.stdout) == dict(compute_features(X, -Y, groups="ela_meta"))
-    assert re.search("'b' as x and .* as y, where higher is better; left out: 'seed'", done.stderr)

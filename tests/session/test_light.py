@@ -55,13 +55,13 @@ for statement in [
         raise AssertionError(statement)
 (command,) = metadata.distribution("optscout-light").entry_points
 open("sum.toml", "w").write('command = ["echo", "{n}"]\\nparameters.n={bounds=[3,4],integer=true}')
-for line in ("minimize sum.toml --budget=5", "learn sum.jsonl", "plot sum.jsonl"):
+for line in ("--version", "minimize sum.toml --budget=5", "learn sum.jsonl", "plot sum.jsonl"):
     sys.argv[1:] = line.split()
     try:
         command.load()()
     except SystemExit as ended:
         print(ended.code)
-sys.argv[1:] = ["run"]
+sys.argv[1:] = ["run", "quickstart"]
 command.load()()
 """
 
@@ -96,8 +96,9 @@ def test_it_does_its_jobs_and_the_rest_says_what_to_install(wheel):
         [sys.executable, "-c", SCRIPT, wheel], capture_output=True, text=True, check=False,
         cwd=wheel.parent,
     )  # fmt: skip
-    assert "`optscout plot` needs the full optscout" in done.stderr, done.stderr
+    assert "`optscout run` needs the full optscout" in done.stderr, done.stderr
     assert "error: plot needs Matplotlib" in done.stderr
     first, *_, learned, plotted = done.stdout.splitlines()
     assert (done.returncode, first, learned, plotted) == (1, "False", "0", "1")
+    assert "\n0.1.0\n0\n" in done.stdout
     assert "n = 3\n0\nLearned from 1 problem" in done.stdout

@@ -9,7 +9,17 @@ import time
 import psutil
 import pytest
 
-from optscout.session.commands import main
+from optscout import InputError, OptscoutError
+from optscout_jobs.cli import app
+
+
+def main(arguments):
+    try:
+        return app(arguments, standalone_mode=False) or 0
+    except OptscoutError as error:
+        print(error, file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+
 
 FILE = """
 command = ["sh", "simulate.sh", "{n}", "--rate={rate}", "$(touch never); {other}"]

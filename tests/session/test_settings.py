@@ -20,7 +20,7 @@ from scipy.optimize import minimize as scipy_minimize
 
 from optscout import InputError, Session, Stop, minimize, plot
 from optscout.problems import mixed
-from optscout.session.commands import main
+from optscout_jobs.cli import app
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -260,7 +260,9 @@ def test_the_manuals_examples(tmp_path, monkeypatch):
         if kind == "toml":
             Path(name).write_text(code)
         elif kind == "sh":
-            assert not any(main(line.split()[1:]) for line in code.splitlines())
+            assert not any(
+                app(line.split()[1:], standalone_mode=False) for line in code.splitlines()
+            )
         elif kind == "python" and ("optuna" not in code or find_spec("optuna")):
             exec(code, {} if name else names)
     assert {path.name for path in tmp_path.glob("*.png")} == {"gearbox.png", "progress.png"}

@@ -197,14 +197,13 @@ def test_a_signal_then_an_inline_resume_stores_what_two_workers_did(
         pd.testing.assert_frame_equal(ours, theirs)
 
 
-def test_accented_names_in_an_ascii_locale(optscout, tmp_path):
+def test_accented_names(optscout, tmp_path):
     study = (
         'optimizers = ["détour.py:échec", "ls-step"]\nproblems = {functions = 1, dimensions = 2}'
     )
     (tmp_path / "étude.toml").write_text(study)
     (tmp_path / "détour.py").write_text("def échec(f, rng): raise ValueError('désolé')")
-    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    done = optscout("run", "étude.toml", "--workers", 0, cwd=tmp_path, env=ascii_only, status=1)
+    done = optscout("run", "étude.toml", "--workers", 0, cwd=tmp_path, status=1)
     assert "échec on bbob/1/d2/i1, repetition 1: ValueError: désolé" in done.stderr
     assert stored(tmp_path / "workspaces" / "étude", "runs")["algorithm"].tolist() == ["ls-step"]
 

@@ -52,13 +52,13 @@ def evaluate(
     from optscout.formats.aslib import read_scenario
     from optscout.formats.table_pair import read_tables
     from optscout.selection.evaluate import evaluate as compare
-    from optscout_jobs.progress import progress
+    from optscout.session.progress import progress_bar
 
     def track(fits: list[Any]) -> Iterator[Any]:
-        with progress("Selector fits", len(fits)) as advance:
-            for fit in fits:
+        with progress_bar(len(fits), label="Selector fits") as update:
+            for done, fit in enumerate(fits, 1):
                 yield fit
-                advance(1, 1)
+                update(done)
 
     if costs is None and scenario.is_file():
         raise InputError(
