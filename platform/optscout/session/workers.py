@@ -177,7 +177,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.generators: list[Any] = []
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, np.random.BitGenerator | random.Random):
+        if isinstance(value, np.random.BitGenerator | np.random.RandomState | random.Random):
             self.generators.append(value)
         elif type(value) is cached_property:  # It holds a lock.
             return cached_property, (value.func,), {"attrname": value.attrname}
@@ -227,10 +227,10 @@ def _in_worker(x: Floats) -> object:
     outcome = _guarded(fun, x)
     for generator in [each for each, state in untouched.items() if pickle.dumps(each) != state]:
         del untouched[generator]
-        if isinstance(generator, random.Random):
-            generator.seed()
-        else:
+        if isinstance(generator, np.random.BitGenerator):
             generator.state = type(generator)().state
+        else:  # These also hold their next normal deviate.
+            generator.seed()
     return outcome
 
 
