@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from optscout.arrays import Floats, Ints
+from optscout.core.values import as_floats, as_value
 from optscout.errors import InputError
 from optscout.features.catalog import MAX_DIMENSION, MAX_POINTS
 from optscout.features.sample import Sample
 from optscout.problems.problem import Box
-from optscout.problems.values import as_floats, as_value
 
 # Sums over the largest sample then stay finite.
 MAX_MAGNITUDE = 1e300

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 from optscout.arrays import Floats
+from optscout.core.values import as_value
 from optscout.errors import InputError
 from optscout.features.sample import Sample, Units
 from optscout.features.values import Undefined, Value
-from optscout.problems.values import as_value
 
 OwnFeatures: TypeAlias = Callable[[Floats, Floats], object]
 

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from optscout.arrays import Floats, Ints
+from optscout.core.values import Precision
 from optscout.errors import OptscoutError
 from optscout.problems.outputs import Outputs
 from optscout.problems.problem import Problem
-from optscout.problems.values import Precision
 
 _OTHER_PROCESS = (
     "the objective was used in another process, where evaluations cannot be counted; "

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from optscout.arrays import Floats
+from optscout.core.values import as_floats, as_value
 from optscout.errors import InputError
 from optscout.problems.outputs import Outputs
 from optscout.problems.problem import Box, Problem
-from optscout.problems.values import as_floats, as_value
 
 VALUE, RESIDUALS, CONSTRAINTS = "value", "residuals", "value-and-constraints"
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from optscout.arrays import Floats
+from optscout.core.values import Precision, as_value
 from optscout.problems.lattice import Lattice
 from optscout.problems.outputs import Outputs
-from optscout.problems.values import Precision, as_value
 
 
 @dataclass(frozen=True, eq=False)

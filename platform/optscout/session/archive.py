@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from optscout.arrays import Floats
+from optscout.core.values import DOUBLE
 from optscout.problems.outputs import NO_OUTPUTS, Outputs
-from optscout.problems.values import DOUBLE
 
 
 class History(NamedTuple):

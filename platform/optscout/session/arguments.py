@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 from scipy.optimize import Bounds
 
 from optscout.arrays import Bools, Floats
+from optscout.core.values import as_floats, as_value
 from optscout.errors import DataWarning, InputError
-from optscout.problems.values import as_floats, as_value
 
 LARGEST = 1e150  # Covariances hold the squares of widths.
 

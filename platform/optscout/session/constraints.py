@@ -9,10 +9,10 @@ import numpy as np
 from scipy.optimize import LinearConstraint, NonlinearConstraint
 
 from optscout.arrays import Bools, Floats
+from optscout.core.values import as_floats
 from optscout.errors import InputError, unknown
 from optscout.problems.outputs import Outputs
 from optscout.problems.polytope import Polytope
-from optscout.problems.values import as_floats
 from optscout.session import arguments
 from optscout.session.variables import Variables
 

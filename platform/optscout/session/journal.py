@@ -13,9 +13,9 @@ from typing import IO, Any
 import numpy as np
 
 from optscout.arrays import Floats
+from optscout.core.values import DOUBLE
 from optscout.errors import InputError, OptscoutError
 from optscout.problems.outputs import NO_OUTPUTS, Outputs
-from optscout.problems.values import DOUBLE
 
 _FORMAT = 1
 _OUTPUTS = ("residuals", "inequalities", "equalities")

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from optscout.arrays import Floats
+from optscout.core.values import as_floats, as_value, stated_epsilon
 from optscout.errors import InputError
 from optscout.problems.outputs import NO_OUTPUTS, Outputs
-from optscout.problems.values import as_floats, as_value, stated_epsilon
 from optscout.session.constraints import Nonlinear
 
 

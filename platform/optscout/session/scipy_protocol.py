@@ -10,8 +10,8 @@ from typing import Any, ParamSpec
 import numpy as np
 from scipy.optimize import Bounds, OptimizeResult
 
+from optscout.core.values import as_floats
 from optscout.errors import InputError, unknown
-from optscout.problems.values import as_floats
 from optscout.session import arguments
 
 Arguments = ParamSpec("Arguments")

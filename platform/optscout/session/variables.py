@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from optscout.arrays import Bools, Floats
+from optscout.core.values import SINGLE, as_floats
 from optscout.errors import InputError
-from optscout.problems.values import SINGLE, as_floats
 from optscout.session import arguments
 from optscout.session.arguments import LARGEST
 

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from optscout.arrays import Floats
+from optscout.core.values import DOUBLE
 from optscout.optimizers.adapters.adapter import Adapter, FromPoint, Standardised
 from optscout.optimizers.frame import REACH
-from optscout.problems.values import DOUBLE
 
 _TOLERANCE = 1e-11
 _ITERATIONS_PER_DIMENSION = 1000

@@ -11,8 +11,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from optscout.core.fingerprint import is_library
 from optscout.errors import InputError
-from optscout.study.own_code.modules import Source, is_library, namespace
+from optscout.study.own_code.modules import Source, namespace
 
 MAX_BYTES = 20_000_000
 HELPERS = "helpers"  # In a revision: the files outside the function's own folder.

@@ -19,15 +19,17 @@ from typing import Any
 
 import cloudpickle
 
-from optscout.errors import InputError
-from optscout.study.own_code import files
-from optscout.study.own_code.fingerprint import (
+from optscout.core.fingerprint import (
     CACHED,
     GLOBAL_GENERATORS,
     Fingerprint,
     global_generator,
+    is_library_file,
 )
-from optscout.study.own_code.modules import Source, is_library_file, namespace
+from optscout.errors import InputError
+from optscout.study.own_code import files
+from optscout.study.own_code.modules import Source, namespace
+from optscout.study.revisions import of_instance, resting_on
 
 _registry = Lock()  # cloudpickle's list of modules to pickle by value is global.
 log = logging.getLogger(__name__)
@@ -61,7 +63,7 @@ class FunctionCode:
 def capture(function: Callable[..., Any], name: str, data: Sequence[str] = ()) -> FunctionCode:
     """Take a callable as it is now. The files in `data` are watched, and do not travel."""
     try:
-        seen = Fingerprint(function)
+        seen = Fingerprint(function, lambda value: of_instance(value) + resting_on(value))
     except RecursionError:
         raise InputError(f"{name} uses a value that is nested too deeply to compare") from None
     if kinds := ", ".join(sorted({type(each).__name__ for each in seen.opaque.values()})):

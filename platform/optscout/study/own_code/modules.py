@@ -4,20 +4,17 @@ So two folders may each have a `helper.py`, and so may the program that runs a s
 """
 
 import sys
-import sysconfig
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, partial, wraps
 from importlib import machinery
-from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory, mkdtemp
 from threading import RLock
 from types import CodeType, ModuleType
 from typing import Any
 
-_OURS = ("optscout", "optscout_jobs", "optscout_workers")
-_STANDARD = Path(sysconfig.get_path("stdlib"))
+from optscout.core.fingerprint import is_library
 
 _lock = RLock()
 _entered: list["_Namespace"] = []  # The last one's modules are in `sys.modules`.
@@ -34,29 +31,6 @@ class Source:
     content: bytes = field(repr=False)
     origin: str
     outer: bool = False
-
-
-def is_library_file(path: str) -> bool:
-    """Whether a file or folder is installed, as opposed to the user's own."""
-    parts = Path(path).parts
-    packaged = "site-packages" in parts or "dist-packages" in parts
-    return packaged or path.startswith("<frozen") or Path(path).is_relative_to(_STANDARD)
-
-
-@cache
-def is_library(module: str) -> bool:
-    """Whether a module's name is taken by Python, by optscout or by an installed package."""
-    top = module.partition(".")[0]
-    if top in _OURS:
-        return True
-    try:
-        spec = find_spec(top) if top != "__main__" else None
-    except (ImportError, ValueError):
-        return False
-    if spec is None:
-        return False
-    places = spec.submodule_search_locations or [spec.origin or ""]
-    return spec.origin in ("built-in", "frozen") or any(map(is_library_file, places))
 
 
 def namespace(*parts: Mapping[str, Source]) -> "_Namespace":

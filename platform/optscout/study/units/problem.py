@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from optscout.core.values import as_value
 from optscout.errors import InputError
 from optscout.problems import own
 from optscout.problems.lattice import Lattice
 from optscout.problems.objective import Objective
 from optscout.problems.problem import Box, Problem
 from optscout.problems.suites import SUITES
-from optscout.problems.values import as_value
 from optscout.study.own_code import OwnCode
 from optscout.study.spec import OwnProblem
 from optscout.study.units import Row, Unit, digest

@@ -7,28 +7,31 @@ and which equal strings are one object. Libraries count by name, and the user's 
 import copyreg
 import dis
 import hashlib
+import random
 import sys
-from collections.abc import Iterator
+import sysconfig
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property, lru_cache, reduce
+from functools import cache, cached_property, lru_cache, reduce
 from importlib import import_module
-from importlib.util import resolve_name
+from importlib.util import find_spec, resolve_name
 from itertools import accumulate, takewhile
+from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from optscout.study.own_code.modules import is_library
-from optscout.study.revisions import of_instance, resting_on
-
 CACHED: Any = type(lru_cache(len))
 
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _PLAIN = (type(None), type(...), bool, int, float, complex, str)
 # These come and go with the layout of lines, and with whether a cell holds its own imports.
 _IDLE = {"NOP", "EXTENDED_ARG", "PUSH_NULL"}
 _SIGNATURE = ("co_argcount", "co_posonlyargcount", "co_kwonlyargcount", "co_varnames")
 _VARIADIC_OR_GENERATOR = 0b101100
+_OURS = ("optscout", "optscout_jobs", "optscout_workers")
+_STANDARD = Path(sysconfig.get_path("stdlib"))
 
 
 def global_generator(module: str) -> object:
@@ -42,6 +45,9 @@ GLOBAL_GENERATORS = {id(global_generator(name)): name for name in ("random", "nu
 class Fingerprint:
     """The `digest` of a value, and what was met on the way.
 
+    `revision` names the version of any of optscout's own objects among it. Without `streams`,
+    random generators count by their type and not by their state.
+
     Attributes
     ----------
     modules : set of str
@@ -52,7 +58,10 @@ class Fingerprint:
         By id, the objects that cannot be looked into, such as locks. They count by type.
     """
 
-    def __init__(self, value: object) -> None:
+    def __init__(
+        self, value: object, revision: Callable[[object], str] = lambda _: "", streams: bool = True
+    ) -> None:
+        self._revision, self._streams = revision, streams
         self.modules: set[str] = set()
         self.imports: set[str] = set()
         self.opaque: dict[int, object] = {}
@@ -90,6 +99,8 @@ class Fingerprint:
             return self._module(value)
         if name := GLOBAL_GENERATORS.get(id(value)) or _library_name(value):
             return [name]
+        if not self._streams and isinstance(value, _GENERATORS):
+            return []
         if isinstance(value, type):
             return self._class(value)
         if kind is FunctionType:
@@ -129,8 +140,7 @@ class Fingerprint:
         make, arguments, state, items, pairs, *_ = list(recipe) + [None] * 3
         if type(state) is dict:
             state = sorted(state.items(), key=lambda pair: str(pair[0]))
-        ours = of_instance(value) + resting_on(value)
-        return make, arguments, state, list(items or ()), list(pairs or ()), ours
+        return make, arguments, state, list(items or ()), list(pairs or ()), self._revision(value)
 
     def _module(self, module: ModuleType) -> Any:
         if not self._is_users(module.__name__):
@@ -177,6 +187,29 @@ class Fingerprint:
             return False
         self.modules.add(module)
         return True
+
+
+def is_library_file(path: str) -> bool:
+    """Whether a file or folder is installed, as opposed to the user's own."""
+    parts = Path(path).parts
+    packaged = "site-packages" in parts or "dist-packages" in parts
+    return packaged or path.startswith("<frozen") or Path(path).is_relative_to(_STANDARD)
+
+
+@cache
+def is_library(module: str) -> bool:
+    """Whether a module's name is taken by Python, by optscout or by an installed package."""
+    top = module.partition(".")[0]
+    if top in _OURS:
+        return True
+    try:
+        spec = find_spec(top) if top != "__main__" else None
+    except (ImportError, ValueError):
+        return False
+    if spec is None:
+        return False
+    places = spec.submodule_search_locations or [spec.origin or ""]
+    return spec.origin in ("built-in", "frozen") or any(map(is_library_file, places))
 
 
 def _library_name(value: Any) -> str | None:

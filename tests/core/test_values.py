@@ -5,10 +5,10 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from optscout.core.values import DOUBLE, SINGLE, Precision, as_floats, as_value
 from optscout.errors import InputError
 from optscout.problems.objective import Objective
 from optscout.problems.problem import Box, Problem
-from optscout.problems.values import DOUBLE, SINGLE, Precision, as_floats, as_value
 
 pytestmark = pytest.mark.filterwarnings("error")
 

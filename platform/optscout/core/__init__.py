@@ -1,0 +1,1 @@
+"""What every search shares: the space, the archive of trials, and the ranking."""
