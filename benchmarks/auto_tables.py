@@ -16,7 +16,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from optscout.performance import profiles
-from optscout.performance.ecdf import runtime_ecdfs
+from optscout.performance.profiles import runtime_ecdfs
 from optscout.performance.runs import TARGETS, hit_times, optima
 from optscout.problems.real.sources import COLLECTIONS
 from optscout.problems.real.suite import Setting, families

@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from optscout.formats.coco_export import write_coco
 from optscout.formats.sources import read_source
-from optscout.performance.restarts import restart_ecdfs
+from optscout.performance.costs import cost_table
+from optscout.performance.ert import ert_table, restart_ecdfs
 from optscout.report.target_tables import TARGETS, measured
 
 BUDGETS = [10, 100, 1000, 100_000]
@@ -82,3 +84,19 @@ def test_simulated_restarts_agree_within_their_sampling_error(compared):
     theirs = pd.DataFrame(both["shares"].tolist()).groupby([both["algorithm"], both["function"]])
     ours = ours.droplevel(["suite", "dimension"]).sort_index()
     np.testing.assert_allclose(ours, theirs.mean().sort_index(), atol=0.04)
+
+
+def test_unevenly_repeated_instances_weigh_alike(frame_of, tmp_path, with_cocopp):
+    failed = ("a", 1, 900, {1: 5.0})
+    runs = frame_of(*[failed] * 3, *[("a", 1, n, {n: 0.0}) for n in (300, 50, 70, 20)])
+    runs = runs.assign(instance=[1, 1, 1, 1, 2, 2, 3])
+    script = (
+        "import sys, cocopp; (data,) = cocopp.pproc.DataSetList(sys.argv[1]);"
+        "print(data.detERT([1e-3])[0])"
+    )
+    ert = with_cocopp(script, *write_coco(runs, tmp_path))
+    assert ert == pytest.approx((3000 / 4 + 120 / 2 + 20) / (1 / 4 + 1 + 1))
+    assert ert_table(runs, 1e-3)["ert"].item() == pytest.approx(ert)
+    assert cost_table(runs, "ert", 1e-3)["cost"].item() == pytest.approx(ert)
+    # Two of the three instances are solved within 70 evaluations.
+    assert restart_ecdfs(runs, np.array([1e-3]), np.array([35.0])).iloc[0, 0] == 2 / 3

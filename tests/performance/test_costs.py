@@ -4,8 +4,8 @@ import pytest
 
 from optscout.errors import InputError
 from optscout.performance.costs import cost_matrix, cost_table
-from optscout.performance.ecdf import runtime_ecdfs
 from optscout.performance.ert import ert_table
+from optscout.performance.profiles import runtime_ecdfs
 from optscout.performance.runs import hit_times, targets_down_to
 
 

@@ -1,11 +1,10 @@
-from itertools import combinations, permutations
+from itertools import combinations
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from optscout.errors import InputError
-from optscout.performance.portfolio import best_portfolio, contributions
+from optscout.performance.portfolio import best_portfolio
 
 
 @pytest.mark.parametrize("kind", ["spread", "ties", "negative", "imputed"])
@@ -35,19 +34,3 @@ def test_the_search_agrees_with_enumeration(kind):
 def test_impossible_portfolios_are_refused(costs, size):
     with pytest.raises(InputError):
         best_portfolio(costs, size)
-
-
-def test_contributions_follow_their_definitions():
-    costs = np.exp(np.random.default_rng(1).integers(0, 5, (9, 4)))
-    found = contributions(pd.DataFrame(costs))
-    shapley = np.zeros(4)
-    for order in permutations(range(4)):
-        oracle = costs.max(axis=1)
-        for j in order:
-            shapley[j] += np.log(oracle / np.minimum(oracle, costs[:, j])).mean()
-            oracle = np.minimum(oracle, costs[:, j])
-    np.testing.assert_allclose(found["shapley"], shapley / shapley.sum())
-    for j in range(4):
-        without = np.delete(costs, j, axis=1).min(axis=1)
-        assert found["maximum_without"][j] == pytest.approx(without.max())
-        assert found["marginal"][j] ** 9 == pytest.approx(np.prod(without / costs.min(axis=1)))

@@ -6,8 +6,8 @@ import pytest
 
 from optscout.performance import profiles
 from optscout.performance.costs import cost_table
-from optscout.performance.ecdf import runtime_ecdfs
 from optscout.performance.ert import ert_table
+from optscout.performance.profiles import runtime_ecdfs
 from optscout.performance.runs import gaps_at, hit_times
 
 TAU = np.array([1e-1, 1e-2, 1e-3])

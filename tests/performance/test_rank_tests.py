@@ -1,9 +1,8 @@
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
 
-from optscout.performance.rank_tests import holm, pairwise_tests, winner_tests
+from optscout.performance.rank_tests import holm, signed_rank_p, stratified_p, winner_tests
 
 
 def test_holm_on_a_worked_example():
@@ -14,24 +13,18 @@ def test_holm_on_a_worked_example():
 @pytest.mark.parametrize(("n", "decimals"), [(24, 9), (8, 0), (80, 1)])
 def test_signed_ranks_agree_with_scipy(n, decimals):
     lead = np.random.default_rng(n).normal(1, 2, n).round(decimals)
-    (row,) = pairwise_tests(pd.DataFrame({"slow": np.exp(lead), "fast": 1.0})).itertuples()
-    assert row.p == pytest.approx(stats.wilcoxon(lead[lead != 0]).pvalue)
-    fast_leads = stats.wilcoxon(lead[lead != 0], alternative="greater").pvalue < 0.5
-    expected = ("fast", sum(lead > 0)) if fast_leads else ("slow", sum(lead < 0))
-    assert (row.first, row.wins) == expected
+    assert min(signed_rank_p(lead), signed_rank_p(-lead)) == pytest.approx(
+        stats.wilcoxon(lead[lead != 0]).pvalue
+    )
+    assert signed_rank_p(-np.abs(lead)) == signed_rank_p(0 * lead) == 1
 
 
-def test_equal_algorithms_are_rarely_told_apart():
-    rng = np.random.default_rng(0)
-    studies = (pd.DataFrame(np.exp(rng.normal(size=(24, 4)))) for _ in range(150))
-    alarms = [pairwise_tests(costs)[["p", "p_holm"]].min() < 0.05 for costs in studies]
-    uncorrected, corrected = np.mean(alarms, axis=0)
-    assert corrected < 0.08 < 0.15 < uncorrected
-
-
-def test_identical_algorithms_tie():
-    (row,) = pairwise_tests(pd.DataFrame(np.ones((5, 2)))).itertuples()
-    assert (row.ties, row.p_holm) == (5, 1)
+def test_on_one_problem_the_stratified_test_is_scipys_rank_sum_test():
+    score = np.random.default_rng(0).normal(np.repeat([0, 1], [9, 12])).round()
+    first, same = np.arange(21) < 9, np.zeros(21, dtype=int)
+    theirs = stats.mannwhitneyu(score[first], score[~first], method="asymptotic").pvalue
+    assert stratified_p(same, first, same > 0, score) == pytest.approx(theirs)
+    assert stratified_p(same, ~first, same > 0, score) == 1
 
 
 def test_a_winner_must_beat_its_closest_rival(frame_of):

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from optscout.performance.ecdf import runtime_ecdfs
 from optscout.performance.ert import ert_intervals, ert_table
+from optscout.performance.profiles import runtime_ecdfs
 from optscout.performance.runs import ERT_COLUMNS, TARGETS, hit_times, targets_down_to
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from optscout.performance.costs import cost_matrix, cost_table
 from optscout.performance.ert import ert_intervals
+from optscout.performance.held_out import Folds
 from optscout.performance.portfolio import best_portfolio
 from optscout.performance.runs import PROBLEM, RUN_COLUMNS
 from optscout.report.page import write_report
@@ -112,6 +113,10 @@ def simulated_results(
         features=features if validations else features[:0],
         notes=(),
         versions={"numpy": np.__version__},
+        folds=None
+        if from_table or not portfolio
+        else Folds.of(runs, costs, measure, TARGET, budget),
+        cost_budget=None if measure == "ert" else budget,
     )
 
 

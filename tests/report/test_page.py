@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from optscout.performance.costs import cost_matrix
-from optscout.report import convergence, optimizer_tables
+from optscout.report import convergence, optimizer_tables, winner
 from optscout.report.grid import Grid
 from optscout.report.page import write_report
 from optscout.report.rival import against_rival, remark
@@ -112,14 +112,13 @@ def test_too_few_runs_for_a_star_are_told_how_many_are_enough(make_results):
 
 
 def test_head_to_head_is_read_from_row_to_column(make_results):
-    results = make_results(("slow", "quick"), 8)
-    costs = results.ert.assign(cost=[1] + [9] * 7 + [2] + [1] * 7)
-    view = View(replace(results, costs=cost_matrix(costs, imputation="spent")))
-    (table,) = optimizer_tables.rank_test_tables(view)
+    results = make_results(("slow", "quick"), 8, from_table=True)
+    ert = results.ert.assign(ert=[1.0] + [4] * 7 + [2] + [1] * 7)
+    (table,) = winner.head_to_head(View(replace(results, ert=ert)))
     assert table.header == ["Optimizer", "quick", "slow"]
     won, lost = table.rows[0][2], table.rows[1][1]
     # Of 256 sign patterns, four lose or win at most the smallest difference.
-    assert (won.text, won.detail, won.strong) == ("7 : 1", "p = 0.016", True)
+    assert (won.text, won.detail, won.strong) == ("7 : 1", "0.324× · p = 0.016", True)
     assert (lost.text, lost.strong) == ("1 : 7", False)
 
 

@@ -1,5 +1,6 @@
 import json
 
+import pandas as pd
 import pytest
 
 import optscout
@@ -57,3 +58,26 @@ def test_ones_own_function_gets_each_setting(tmp_path, unreported):
     assert ert == {"wait (steps=3)": 7, "wait (steps=1)": 3}
     assert {"fixed": 2, "steps": 1} in list(map(json.loads, results.runs["options"]))
     assert results.verdict[0].startswith("wait (steps=1) is the cheapest")
+
+
+@pytest.mark.parametrize(
+    ("step", "said"), [(40, "Its lead is real"), (0, "Its lead may be chance")]
+)
+def test_a_sweep_on_ones_own_problem_is_tested(tmp_path, unreported, no_figures, step, said):
+    def wait(f, rng, level):
+        for _ in range(step * level + rng.integers(1, 30, 3)[level]):
+            f(f.upper)
+        f(0 * f.upper)
+
+    study = {
+        "own_problems": [{"objective": lambda x: x @ x, "bounds": [(-1, 1)], "optimum": 0}],
+        "optimizers": [{"name": wait, "sweep": {"level": [0, 1, 2]}}],
+        "repetitions": 8,
+    }
+    page = optscout.run(study, tmp_path, workers=0).report()
+    assert said in page.read_text()
+    held_out, effects = (
+        pd.read_csv(page.parent / f"tables/sweep-1-{name}.csv") for name in ("held-out", "effects")
+    )
+    assert held_out["solved"][0] == 1
+    assert 0.9 < effects["share"][0] < 1 if step else effects["share"].isna().all()

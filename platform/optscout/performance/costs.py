@@ -6,8 +6,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from optscout.arrays import Floats, Ints
+from optscout.arrays import Floats
 from optscout.errors import InputError, unknown
+from optscout.performance.bootstrap import group_sums
 from optscout.performance.ert import per_success
 from optscout.performance.runs import (
     CELL,
@@ -18,12 +19,14 @@ from optscout.performance.runs import (
     in_reading_order,
     is_relative,
     targets_down_to,
+    weights,
 )
 
 MEASURES = ("ert", "sp1", "ecdf-area", "fixed-budget")
+RUNTIMES = ("ert", "sp1")  # Those under which a run either hits the target or fails.
 
 # The factor of Bischl et al. (2012), section 4.1, and of PAR10.
-_PENALTY = 10.0
+PENALTY = 10.0
 _REFERENCE = "Each cost is divided by the lowest that any optimizer has on that problem."
 _IMPUTATIONS = {
     "paper": "A failure gets an imputed cost, as in Bischl et al. (2012): ten times the problem's "
@@ -86,33 +89,63 @@ def cost_table(
         algorithm, suite, function, dimension, cost, and `spent`: the evaluations of all runs,
         or NaN under the two measures for which that is no bound on the cost.
     """
+    terms, (table, cell) = run_terms(runs, measure, target, budget_per_dimension), cells(runs)
+    sums = group_sums(terms, cell)
+    table = table.assign(cost=cost_of(sums, measure), spent=np.nan)
+    if measure == "ecdf-area":
+        # Censoring keeps every cost finite, so only a problem with no hit at all is unsolved.
+        progress = table.assign(hit=sums[:, 2] > 0).groupby(PROBLEM)["hit"].transform("any")
+        table["cost"] = table["cost"].where(progress, np.inf)
+    elif measure in RUNTIMES:
+        table["spent"] = group_sums((terms[:, 1] / terms[:, 0]).round(), cell)[:, 0]
+    return table
+
+
+def run_terms(
+    runs: pd.DataFrame, measure: str, target: float, budget_per_dimension: float | None = None
+) -> Floats:
+    """Four numbers for each run, from whose sums over any runs `cost_of` gives their cost.
+
+    They are the run's weight, and that times: its score, whether it succeeded, and its score if it
+    did. The score is its evaluations under the `RUNTIMES`, and else its log cost.
+    """
     if measure not in MEASURES:
         raise InputError(unknown("cost measure", measure, MEASURES))
     if budget_per_dimension is not None and not budget_per_dimension > 0:
         raise InputError(f"the budget must be positive, not {budget_per_dimension}")
-    table, cell = cells(runs)
-    budgets = runs["dimension"].to_numpy(dtype=float) * (budget_per_dimension or np.inf)
-
+    dimensions = runs["dimension"].to_numpy(dtype=float)
+    budgets = np.ceil((dimensions * (budget_per_dimension or np.inf)).round(6))  # As a run's is.
     if measure == "fixed-budget":
         if budget_per_dimension is None or not target > 0:
             raise InputError("the fixed-budget measure needs a budget and a positive target")
-        log_gaps = np.log(np.maximum(gaps_at(runs, budgets), target))
-        return table.assign(cost=np.exp(_cell_means(log_gaps, cell)), spent=np.nan)
-
-    if measure == "ecdf-area":
+        score = np.log(np.maximum(gaps_at(runs, budgets), target))
+        succeeded = np.isfinite(score)
+    elif measure == "ecdf-area":
         if budget_per_dimension is None:
             budgets = runs.groupby(PROBLEM)["evaluations"].transform("max").to_numpy(dtype=float)
-        return table.assign(cost=_geometric_runtimes(runs, target, budgets, cell), spent=np.nan)
+        targets = targets_down_to(target)
+        hits = hit_times(runs, targets)
+        # The start itself meets a relative target of 1 or more.
+        counted = (targets < 1) | (targets == targets[-1]) | ~is_relative(runs)[:, None]
+        score = np.log(np.minimum(hits, np.maximum(budgets, 1)[:, None])).mean(1, where=counted)
+        succeeded = (counted & (hits <= budgets[:, None])).any(axis=1)
+    else:
+        hits = hit_times(runs, [target])[:, 0]
+        succeeded = np.isfinite(hits) & (hits <= budgets)
+        score = np.where(succeeded, hits, np.minimum(runs["evaluations"].to_numpy(float), budgets))
+    terms = np.ones(len(runs)), score, succeeded, np.where(succeeded, score, 0.0)
+    return weights(runs)[:, None] * np.column_stack(terms)
 
-    hits = hit_times(runs, [target])[:, 0]
-    succeeded = np.isfinite(hits) & (hits <= budgets)
-    lengths = np.minimum(runs["evaluations"].to_numpy(dtype=float), budgets)
-    spent = _cell_sums(np.where(succeeded, hits, lengths), cell)
-    successes = np.bincount(cell[succeeded], minlength=len(table))
+
+def cost_of(sums: Floats, measure: str) -> Floats:
+    """The costs of sets of runs, from the sums of their `run_terms` along the last axis."""
+    weight, score, successes, of_successes = np.moveaxis(sums, -1, 0)
     if measure == "ert":
-        return table.assign(cost=per_success(spent, successes), spent=spent)
-    mean_runtime = per_success(_cell_sums(np.where(succeeded, hits, 0.0), cell), successes)
-    return table.assign(cost=per_success(mean_runtime * np.bincount(cell), successes), spent=spent)
+        return per_success(score, successes)
+    if measure == "sp1":
+        return per_success(per_success(of_successes * weight, successes), successes)
+    # Rounded so that equal runs tie exactly, however many of them each algorithm has.
+    return np.exp(per_success(score, weight).round(11))
 
 
 def cost_matrix(costs: pd.DataFrame, *, imputation: Literal["paper", "spent"]) -> CostMatrix:
@@ -157,7 +190,7 @@ def cost_matrix(costs: pd.DataFrame, *, imputation: Literal["paper", "spent"]) -
     reference = finite.min(axis=1)
     winners = list(finite.columns[finite.eq(reference, axis=0).any()])
     slowest = (finite[winners] if imputation == "paper" else finite).max(axis=1)
-    failure = _PENALTY * slowest.to_numpy()
+    failure = PENALTY * slowest.to_numpy()
     if imputation == "spent" and "spent" in costs:
         failure = np.fmax(failure, wide("spent").loc[solvable].mask(solved).max(axis=1).to_numpy())
     imputed = np.where(solved, finite, failure[:, None])
@@ -193,27 +226,6 @@ def summarise_costs(costs: CostMatrix) -> pd.DataFrame:
             "maximum": relative.max(),
         }
     )
-
-
-def _geometric_runtimes(runs: pd.DataFrame, target: float, budgets: Floats, cell: Ints) -> Floats:
-    targets = targets_down_to(target)
-    hits = hit_times(runs, targets)
-    # The start itself meets a relative target of 1 or more.
-    counted = (targets < 1) | (targets == targets[-1]) | ~is_relative(runs)[:, None]
-    logs = np.log(np.minimum(hits, np.maximum(budgets, 1)[:, None])).mean(axis=1, where=counted)
-    hit = (counted & (hits <= budgets[:, None])).any(axis=1)
-    # Censoring keeps every cost finite, so only a problem with no hit at all is unsolved.
-    progress = runs.assign(hit=hit).groupby(PROBLEM)["hit"].transform("any")
-    return np.exp(_cell_means(np.where(progress, logs, np.inf), cell))
-
-
-def _cell_sums(values: Floats, cell: Ints) -> Floats:
-    return np.bincount(cell, values).astype(float)
-
-
-def _cell_means(values: Floats, cell: Ints) -> Floats:
-    # Rounded so that equal runs tie exactly, however many of them each algorithm has.
-    return np.round(_cell_sums(values, cell) / np.bincount(cell), 11)
 
 
 def _refuse(pairs: pd.DataFrame, complaint: str, most: int = 5) -> None:

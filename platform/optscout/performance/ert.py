@@ -1,12 +1,23 @@
-"""Expected running time: evaluations spent over all runs, per success (Auger and Hansen, 2005)."""
+"""Expected running time: evaluations spent over all runs, per success (Auger and Hansen, 2005).
+
+It is the mean of a runtime with simulated restarts (Hansen et al., 2022, section 4), which draws
+runs of one algorithm on one problem, with replacement, until one hit the target, and adds up their
+evaluations.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from optscout.arrays import Floats
-from optscout.performance.bootstrap import interval, resample
-from optscout.performance.runs import cells, hit_times
+from optscout.arrays import Floats, Ints
+from optscout.performance.bootstrap import group_sums, interval, resample
+from optscout.performance.runs import balanced, cells, hit_times, weights
+
+PERCENTILES = (10, 90)
+_ECDF_SAMPLES, _PERCENTILE_SAMPLES = 200, 1000
+_SAMPLES_PER_BLOCK = 1_000_000
 
 
 def ert_table(runs: pd.DataFrame, targets: ArrayLike) -> pd.DataFrame:
@@ -16,20 +27,24 @@ def ert_table(runs: pd.DataFrame, targets: ArrayLike) -> pd.DataFrame:
     -------
     DataFrame
         With `ERT_COLUMNS`. `ert` is infinite where no run succeeded. `spent` sums the
-        evaluations of all runs, each up to its hit or its end.
+        evaluations of all runs, each up to its hit or its end. `ert` is `spent` over `successes`,
+        except that runs count by their `weights`.
     """
     levels = pd.unique(np.atleast_1d(np.asarray(targets, dtype=float)))
     table, cell = cells(runs)
     spent, succeeded = _outcomes(runs, levels)
-    total = pd.DataFrame(spent).groupby(cell).sum().to_numpy(dtype=float).ravel()
-    successes = pd.DataFrame(succeeded).groupby(cell).sum().to_numpy(dtype=int).ravel()
+    weight = weights(runs)[:, None]
+    total, successes, *weighted = (
+        group_sums(each, cell).ravel()
+        for each in (spent, succeeded, weight * spent, weight * succeeded)
+    )
     return (
         table.loc[table.index.repeat(len(levels))]
         .reset_index(drop=True)
         .assign(
             target=np.tile(levels, len(table)),
-            ert=per_success(total, successes),
-            successes=pd.array(successes, dtype="Int64"),
+            ert=per_success(*weighted),
+            successes=pd.array(successes.astype(int), dtype="Int64"),
             runs=pd.array(np.bincount(cell).repeat(len(levels)), dtype="Int64"),
             spent=total,
         )
@@ -45,7 +60,7 @@ def ert_intervals(runs: pd.DataFrame, target: float, seed: int) -> pd.DataFrame:
     """
     table = ert_table(runs, [target])
     _, cell = cells(runs)
-    spent, succeeded = (column[:, 0] for column in _outcomes(runs, np.array([target])))
+    spent, succeeded = (weights(runs) * each[:, 0] for each in _outcomes(runs, np.array([target])))
     order = np.lexsort((succeeded, spent, cell))
     sizes = np.bincount(cell)
     starts = np.cumsum(sizes) - sizes
@@ -76,3 +91,72 @@ def _outcomes(runs: pd.DataFrame, targets: Floats) -> tuple[Floats, Floats]:
     succeeded = np.isfinite(hits)
     lengths = runs["evaluations"].to_numpy(dtype=float)
     return np.where(succeeded, hits, lengths[:, None]), succeeded.astype(float)
+
+
+def restart_ecdfs(runs: pd.DataFrame, targets: Floats, budgets: Floats) -> pd.DataFrame:
+    """The share of (simulated runtime, target) pairs within each ascending budget per dimension.
+
+    Returns
+    -------
+    DataFrame of shape (cells, budgets)
+        Indexed by algorithm and problem.
+    """
+    table, _ = cells(runs)
+    shares, bins = np.empty((len(table), len(budgets))), len(budgets) + 1
+    for block, runtimes in _simulated(runs, targets, _ECDF_SAMPLES):
+        dimensions = table["dimension"].to_numpy()[block, None]
+        first = np.searchsorted(budgets, runtimes.reshape(len(block), -1) / dimensions)
+        places = first + bins * np.arange(len(block))[:, None]
+        gained = np.bincount(places.ravel(), minlength=bins * len(block)).reshape(-1, bins)
+        shares[block] = gained[:, :-1].cumsum(axis=1) / first.shape[1]
+    return pd.DataFrame(shares, pd.MultiIndex.from_frame(table), budgets)
+
+
+def runtime_percentiles(runs: pd.DataFrame, targets: Floats) -> Floats:
+    """The `PERCENTILES` of the simulated runtimes, of shape (2, cells, targets).
+
+    They are NaN where no run hit the target. Like cocopp, this interpolates by Hazen's rule.
+    """
+    found = np.empty((2, len(cells(runs)[0]), len(targets)))
+    for block, runtimes in _simulated(runs, targets, _PERCENTILE_SAMPLES):
+        runtimes[np.isinf(runtimes)] = np.nan
+        found[:, block] = np.percentile(runtimes, PERCENTILES, axis=2, method="hazen")
+    return found
+
+
+def _simulated(runs: pd.DataFrame, targets: Floats, samples: int) -> Iterator[tuple[Ints, Floats]]:
+    """Some cells at a time, with their runtimes of shape (cells, targets, at least `samples`)."""
+    _, cell = cells(runs := balanced(runs))
+    hits, lengths = hit_times(runs, targets), runs["evaluations"].to_numpy(dtype=float)
+    # Sorting by length too makes the draws independent of the order of the rows.
+    order, sizes = np.lexsort((lengths, cell)), np.bincount(cell)
+    starts = np.cumsum(sizes) - sizes
+    rng = np.random.default_rng(0)
+    for n in np.unique(sizes):
+        alike = np.flatnonzero(sizes == n)
+        needed = len(alike) * len(targets) * max(samples, n)
+        for block in np.array_split(alike, min(len(alike), 1 + needed // _SAMPLES_PER_BLOCK)):
+            rows = order[starts[block, None] + np.arange(n)]
+            times = hits[rows].transpose(0, 2, 1).reshape(-1, n)
+            ends = lengths[rows].repeat(len(targets), axis=0)
+            drawn = _draw(times, ends, -(-samples // n), rng)
+            yield block, drawn.reshape(len(block), len(targets), -1)
+
+
+def _draw(hits: Floats, lengths: Floats, repeats: int, rng: np.random.Generator) -> Floats:
+    """Simulate each row of n runs n·`repeats` times. Every run comes first equally often."""
+    n = hits.shape[1]
+    order = np.argsort(hits, axis=1, kind="stable")
+    spent = np.take_along_axis(np.where(np.isinf(hits), lengths, hits), order, axis=1)
+    successes = np.isfinite(hits).sum(axis=1)
+    runtimes = spent.repeat(repeats, axis=1)
+    runtimes[successes == 0] = np.inf
+
+    # After a first failure come a geometric number of further ones, and then a success.
+    failed_first = np.arange(n).repeat(repeats) >= successes[:, None]
+    row, column = np.nonzero(failed_first & (successes > 0)[:, None])
+    k = successes[row]
+    owner = np.arange(len(row)).repeat(rng.geometric(k / n) - 1)
+    failures = spent[row[owner], rng.integers(k[owner], n)]
+    runtimes[row, column] += np.bincount(owner, failures, len(row)) + spent[row, rng.integers(k)]
+    return runtimes

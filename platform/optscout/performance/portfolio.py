@@ -1,7 +1,6 @@
 """Portfolios of algorithms, judged by an oracle that always picks the cheapest member."""
 
 import numpy as np
-import pandas as pd
 
 from optscout.arrays import Floats, Ints
 from optscout.errors import InputError
@@ -35,43 +34,6 @@ def best_portfolio(costs: Floats, size: int) -> tuple[int, ...]:
     rows, counts = np.unique(costs, axis=0, return_counts=True)
     worst = _lowest_worst_case(rows, np.full(len(rows), np.inf), np.arange(k), size, np.inf)
     return tuple(sorted(_lowest_mean(rows, counts / len(costs), size, worst)))
-
-
-def contributions(relative: pd.DataFrame) -> pd.DataFrame:
-    """What each of two or more algorithms adds to the oracle over all of them.
-
-    Parameters
-    ----------
-    relative : DataFrame of shape (n, k)
-        Positive, finite costs.
-
-    Returns
-    -------
-    DataFrame
-        Indexed by algorithm. `marginal` is the factor by which the oracle's geometric mean rises
-        without it, and `maximum_without` the oracle's worst case then. Two near twins both have
-        a marginal factor near 1, so `shapley` gives each algorithm's Shapley share of the
-        oracle's saving in mean log cost over the worst pick (Fréchette et al., 2016).
-    """
-    log_costs = np.log(relative.to_numpy())
-    k = log_costs.shape[1]
-    order = np.argsort(log_costs, axis=1)
-    ranked = np.take_along_axis(log_costs, order, axis=1)
-    without = np.where(order[:, :1] == np.arange(k), ranked[:, 1:2], ranked[:, :1])
-
-    # The step from the j-th lowest cost to the next is saved by any of the j cheapest
-    # algorithms, so they share it equally.
-    steps = np.diff(ranked, axis=1, append=ranked[:, -1:]) / np.arange(1, k + 1)
-    shares = np.cumsum(steps[:, ::-1], axis=1)[:, ::-1]
-    shapley = np.bincount(order.ravel(), shares.ravel())
-    return pd.DataFrame(
-        {
-            "marginal": np.exp((without - ranked[:, :1]).mean(axis=0)),
-            "maximum_without": np.exp(without.max(axis=0)),
-            "shapley": shapley / (shapley.sum() or np.nan),
-        },
-        index=relative.columns,
-    )
 
 
 def _lowest_worst_case(

@@ -1,15 +1,15 @@
 """Rank tests between algorithms, across problems and on each, with Holm's correction."""
 
 from collections import defaultdict
-from itertools import combinations, count
+from itertools import count
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 
-from optscout.arrays import Floats
+from optscout.arrays import Bools, Floats, Ints
 from optscout.performance.ert import ert_table
-from optscout.performance.runs import CELL, PROBLEM, cells, hit_times
+from optscout.performance.runs import CELL, PROBLEM, cells, gaps_at, hit_times, optima
 
 LEVEL = 0.05
 
@@ -17,35 +17,38 @@ LEVEL = 0.05
 _MOST_EXACT = 50
 
 
-def pairwise_tests(relative: pd.DataFrame) -> pd.DataFrame:
-    """Two-sided Wilcoxon signed-rank tests on log costs, between every two algorithms.
+def signed_rank_p(leads: Floats) -> float:
+    """Wilcoxon's two-sided p-value, or 1 unless the ranks favour the positive. Zeros are dropped.
 
-    Unlike tests on mean ranks, a pair's uncorrected result does not depend on which other
-    algorithms are present (Benavoli et al., 2016). Problems on which a pair ties are dropped.
-
-    Parameters
-    ----------
-    relative : DataFrame of shape (n, k)
-        Positive, finite costs on n independent problems.
-
-    Returns
-    -------
-    DataFrame
-        A row per pair: `first`, which has the larger rank sum in its favour, `second`, the
-        `wins`, `ties` and `losses` of the first, the geometric mean `ratio` of the second's cost
-        to the first's, `p`, and `p_holm` corrected over all rows.
+    Unlike tests on mean ranks, it does not depend on which other algorithms are present (Benavoli
+    et al., 2016). Penalties make ties common. With ties, SciPy either enumerates sign patterns,
+    which takes seconds, or uses the normal approximation from 14 differences up.
     """
-    rows = []
-    for first, second in combinations(relative.columns, 2):
-        # Rounding lets equal ratios, such as those of imputed costs, tie.
-        lead = np.log(relative[second].to_numpy() / relative[first].to_numpy()).round(12)
-        decided = lead[lead != 0]
-        if np.sign(decided) @ stats.rankdata(np.abs(decided)) < 0:
-            first, second, lead = second, first, -lead
-        counts = (lead > 0).sum(), (lead == 0).sum(), (lead < 0).sum()
-        rows.append((first, second, *counts, np.exp(lead.mean()), _signed_rank_p(decided)))
-    table = pd.DataFrame(rows, columns=["first", "second", "wins", "ties", "losses", "ratio", "p"])
-    return table.assign(p_holm=holm(table["p"].to_numpy(dtype=float)))
+    leads = leads[leads != 0]
+    # Doubling makes mid-ranks whole, so they can index the distribution of their sum.
+    ranks = (2 * stats.rankdata(np.abs(leads))).astype(int)
+    if np.sign(leads) @ ranks <= 0:
+        return 1.0
+    if len(leads) > _MOST_EXACT:
+        return float(stats.wilcoxon(leads).pvalue)
+    chance = np.zeros(ranks.sum() + 1)
+    chance[0] = 1.0
+    for rank in ranks:
+        chance = (chance + np.roll(chance, rank)) / 2
+    return min(1.0, 2 * float(chance[: ranks[leads < 0].sum() + 1].sum()))
+
+
+def stratified_p(group: Ints, is_first: Bools, failed: Bools, score: Floats) -> float:
+    """The two-sided p-value of rank sums added over groups, or 1 unless the first's are lower.
+
+    Runs rank by `failed` and then by `score`. This is van Elteren's (1960) test with equal weights,
+    in the normal approximation with corrections for ties and for continuity.
+    """
+    sizes, m = np.bincount(group), np.bincount(group, is_first)
+    centred = _ranks(group, failed * 1, score) - (sizes[group] + 1) / 2
+    spread = np.bincount(group, centred**2) / np.maximum(sizes * (sizes - 1), 1)
+    lead = -centred[is_first].sum() - 0.5
+    return float(2 * special.ndtr(-lead / np.sqrt(m * (sizes - m) @ spread))) if lead > 0 else 1.0
 
 
 def winner_tests(runs: pd.DataFrame, target: float) -> pd.DataFrame:
@@ -88,7 +91,7 @@ def winner_tests(runs: pd.DataFrame, target: float) -> pd.DataFrame:
 
 
 def fewest_functions(algorithms: int) -> int:
-    """With fewer, `pairwise_tests` finds nothing, even if one algorithm wins on all of them."""
+    """With fewer, `signed_rank_p` finds nothing, even if one algorithm wins on all of them."""
     pairs = algorithms * (algorithms - 1) / 2
     return next(n for n in count(1) if pairs * 2 / 2**n < LEVEL)
 
@@ -102,27 +105,65 @@ def enough_runs(problems: int) -> int:
     return next(n for n in count(2) if problems * p(n) < LEVEL)
 
 
-def holm(p: Floats) -> Floats:
-    """Holm's (1979) adjusted p-values, which bound the chance of any false rejection."""
+def holm(p: Floats, tests: int = 0) -> Floats:
+    """Holm's (1979) adjusted p-values, which bound the chance of any false rejection.
+
+    If there are more `tests` than p-values, the others count as 1.
+    """
     order = np.argsort(p)
     adjusted = np.empty(len(p))
-    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    adjusted[order] = np.maximum.accumulate(p[order] * (max(tests, len(p)) - np.arange(len(p))))
     return np.minimum(adjusted, 1.0)
 
 
-def _signed_rank_p(differences: Floats) -> float:
-    """The two-sided p-value of non-zero differences.
+def best_against_rest(runs: pd.DataFrame, targets: Floats) -> Floats:
+    """Uncorrected p-values of shape (cells, targets), NaN for all but each problem's best.
 
-    Imputed costs make ties common. With ties, SciPy either enumerates sign patterns, which takes
-    seconds, or uses the normal approximation from 14 differences up.
+    The best has the lowest ERT or, if all are infinite, the lowest median final value. Its p is
+    the largest of its two-sided rank-sum tests against the others. In each, both sides are cut
+    at their shortest failed run, and runs without a hit by then rank last, by their value there.
+    It is 1 unless the best is ahead in ranks, and spent less on average. This follows cocopp 2.9's
+    `significance_all_best_vs_other`, so that COCO's tables have its stars.
     """
-    if len(differences) > _MOST_EXACT:
-        return float(stats.wilcoxon(differences).pvalue)
-    # Doubling makes mid-ranks whole, so they can index the distribution of their sum.
-    ranks = (2 * stats.rankdata(np.abs(differences))).astype(int)
-    chance = np.zeros(ranks.sum() + 1)
-    chance[0] = 1.0
-    for rank in ranks:
-        chance = (chance + np.roll(chance, rank)) / 2
-    smaller = min(ranks[differences > 0].sum(), ranks[differences < 0].sum())
-    return min(1.0, 2 * float(chance[: smaller + 1].sum()))
+    runs = runs.assign(optimum=optima(runs))
+    table, cell = cells(runs)
+    hits, lengths = hit_times(runs, targets), runs["evaluations"].to_numpy(dtype=float)[:, None]
+    failed = np.isinf(hits)
+
+    def by_cell(values: Floats, how: str) -> Floats:
+        return pd.DataFrame(values).groupby(cell).agg(how).to_numpy(dtype=float)
+
+    sizes, spent = np.bincount(cell), by_cell(np.where(failed, lengths, hits), "sum")
+    erts = ert_table(runs, targets)["ert"].to_numpy().reshape(len(table), -1)
+    horizons = by_cell(np.where(failed, lengths, np.inf), "min")
+    final = by_cell(gaps_at(runs, np.full(len(runs), np.inf)), "median")[:, 0]
+    problem = table.groupby(PROBLEM).ngroup().to_numpy()
+    members = np.split(np.argsort(cell), np.cumsum(sizes)[:-1])
+
+    p = np.full(erts.shape, np.nan)
+    for t in range(len(targets)):
+        ranked = np.lexsort((np.where(np.isinf(erts[:, t]), final, 0), erts[:, t], problem))
+        best = ranked[np.searchsorted(problem[ranked], problem)]
+        rivals = np.flatnonzero(best != np.arange(len(table)))
+        if not len(rivals):
+            break
+        winners = best[rivals]
+        # Each comparison is a group of rows: the winner's runs, then its rival's.
+        rows = np.concatenate([members[c] for c in np.column_stack([winners, rivals]).ravel()])
+        pair = np.arange(len(rivals)).repeat(sizes[winners] + sizes[rivals])
+        cut = np.minimum(horizons[winners, t], horizons[rivals, t])[pair]
+        late = hits[rows, t] > cut
+        score = hits[rows, t]
+        score[late] = gaps_at(runs.iloc[rows[late]], cut[late])
+        ours = np.bincount(pair, _ranks(pair, late * 1, score) * (cell[rows] == winners[pair]))
+        m, n = sizes[winners], sizes[rivals]
+        z = (ours - m * (m + n + 1) / 2) / np.sqrt(m * n * (m + n + 1) / 12)
+        ahead = (z < 0) & (spent[winners, t] / m < spent[rivals, t] / n)
+        np.fmax.at(p[:, t], winners, np.where(ahead, 2 * special.ndtr(z), 1.0))
+    return p
+
+
+def _ranks(group: Ints, tier: Ints, score: Floats) -> Floats:
+    """Mid-ranks within each group, by tier and then by score."""
+    level = np.unique(score, return_inverse=True)[1] + tier * len(score)
+    return pd.Series(level).groupby(group).rank().to_numpy()

@@ -7,6 +7,7 @@ Targets apply to a value's *gap*, ``value - optimum``. Where a run has a `start_
 that may be absent, they are relative: the gap is divided by ``start_value - optimum``.
 """
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -118,6 +119,28 @@ def cells(runs: pd.DataFrame) -> tuple[pd.DataFrame, Ints]:
     code = runs.groupby(CELL, sort=False).ngroup().to_numpy()
     distinct = in_reading_order(runs[CELL].drop_duplicates().reset_index(drop=True))
     return distinct.reset_index(drop=True), np.argsort(distinct.index.to_numpy())[code]
+
+
+def weights(runs: pd.DataFrame) -> Floats:
+    """Each run's weight, so that a cell's instances count alike however often each was run.
+
+    This is cocopp's `balance_instances`. A cell's weights add up to its number of runs.
+    """
+    instances = runs.groupby(CELL)["instance"]
+    usual = instances.transform("size") / instances.transform("nunique")
+    return (usual / runs.groupby([*CELL, "instance"])["instance"].transform("size")).to_numpy(float)
+
+
+def balanced(runs: pd.DataFrame) -> pd.DataFrame:
+    """The runs, each repeated in proportion to its weight, for methods that take no weights."""
+    if (weights(runs) == 1).all():
+        return runs
+    repeats = runs.groupby([*CELL, "instance"])["instance"].transform("size")
+    common = repeats.groupby([runs[column] for column in CELL]).transform(
+        # The least common multiple can be huge, and then a near one will do.
+        lambda counts: min(math.lcm(*set(counts)), 20 * counts.max())
+    )
+    return runs.iloc[np.arange(len(runs)).repeat((common / repeats).round().astype(int))]
 
 
 def in_reading_order(frame: pd.DataFrame) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from optscout.performance.ecdf import log_gaps
+from optscout.performance.profiles import log_gaps
 from optscout.performance.runs import is_relative, targets_down_to
 from optscout.report import curves
 from optscout.report.grid import Grid, Panel, Scale

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from optscout.performance import profiles
-from optscout.performance.ecdf import runtime_ecdfs
+from optscout.performance.profiles import runtime_ecdfs
 from optscout.performance.runs import hit_times, is_relative, optima
 from optscout.problems.real.sources import COLLECTIONS
 from optscout.problems.real.suite import Setting

@@ -7,7 +7,7 @@ import pandas as pd
 
 from optscout.arrays import Floats
 from optscout.formats.reference import best_of_2009
-from optscout.performance.restarts import restart_ecdfs
+from optscout.performance.ert import restart_ecdfs
 from optscout.performance.runs import is_relative, targets_down_to
 from optscout.report import curves
 from optscout.report.grid import Grid, Scale

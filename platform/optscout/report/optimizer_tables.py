@@ -1,4 +1,4 @@
-"""Tables that compare optimizers: ERTs, relative costs, rank tests and the portfolio."""
+"""Tables of the optimizers' ERTs and relative costs."""
 
 import math
 from collections.abc import Iterator
@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from optscout.performance.portfolio import contributions
-from optscout.performance.rank_tests import LEVEL, enough_runs, holm, pairwise_tests, winner_tests
+from optscout.performance.rank_tests import LEVEL, enough_runs, winner_tests
 from optscout.performance.runs import CELL, PROBLEM, in_reading_order
 from optscout.report.table import Cell, Table
 from optscout.report.view import View
-from optscout.report.words import ABSENT, COST, count, listing, number, percent
+from optscout.report.words import ABSENT, COST, count, listing, number
 
 STATISTICS = {
     "median": "Median",
@@ -84,10 +83,13 @@ def summary_table(view: View) -> Iterator[Table]:
     if view.costs is None:
         return
     columns = {"median_solved": "Median, solved", **STATISTICS}
-    imputed = ", with failures imputed except in the first median"
+    imputed = (
+        ". Except in the first median, a failure has an imputed cost, which depends on who else is "
+        "in the study, so the ratio of two rows is no measured ratio"
+    )
     if view.costs.solved.all(axis=None):
         columns, imputed = STATISTICS, ""
-    summary, relative = view.summary, view.costs.relative
+    summary, relative = view.summary.loc[view.by_merit], view.costs.relative
     is_chosen = len(view.results.portfolio) < len(view.algorithms)
     rows = []
     for name, row in summary.to_dict("index").items():
@@ -139,101 +141,6 @@ def cost_tables(view: View) -> Iterator[Table]:
             rows,
             own.melt(value_name="cost", ignore_index=False).reset_index(),
         )
-
-
-def rank_test_tables(view: View) -> Iterator[Table]:
-    """Signed-rank tests between all pairs, part by part so that no function counts twice."""
-    if view.costs is None:
-        return
-    relative = view.costs.relative[view.summary.index]
-    parts = [part for part in view.parts if part.holds(relative).sum() > 1]
-    if not parts:
-        return
-    tests = [pairwise_tests(relative[part.holds(relative)]) for part in parts]
-    corrected = holm(np.concatenate([each["p"] for each in tests]))
-    names = [name for name in view.summary.index if name in view.featured]
-    for part, each, p_holm in zip(parts, tests, np.split(corrected, len(parts)), strict=True):
-        data = each.assign(p_holm=p_holm)
-        cells = {}
-        for row in data.to_dict("records"):
-            first, second, p = row["first"], row["second"], row["p_holm"]
-            detail = f"p = {number(p, 2)}" if p >= 0.001 else "p < 0.001"
-            cells[first, second] = Cell(f"{row['wins']:,} : {row['losses']:,}", detail, p < LEVEL)
-            cells[second, first] = Cell(f"{row['losses']:,} : {row['wins']:,}", detail)
-        yield Table(
-            f"rank-tests-{part.slug}",
-            f"Head to head: {part.title}",
-            f"The problems, out of {part.holds(relative).sum():,}, on which the row's optimizer "
-            "is cheaper than the column's, and those on which it is dearer. Bold where it is "
-            f"significantly better (p < {LEVEL}), by a two-sided Wilcoxon signed-rank test on log "
-            f"{view.cost_name}. p is Holm-corrected for the study's "
-            f"{count(len(corrected), 'test')}."
-            + (" The CSV file has every pair." if view.is_crowded else ""),
-            ["Optimizer", *map(view.brief, names)],
-            [
-                [Cell(view.brief(a)), *(cells.get((a, b), Cell(ABSENT)) for b in names)]
-                for a in names
-            ],
-            data,
-        )
-
-
-def portfolio_table(view: View) -> Iterator[Table]:
-    """The portfolio's oracle beside its best member and the rival oracle."""
-    members, rivals = list(view.results.portfolio), list(view.results.rival_oracle)
-    if view.costs is None:
-        return
-    relative = view.costs.relative
-    best_member = next(name for name in view.summary.index if name in members)
-    choices = [("The portfolio's oracle", members), ("Its best member alone", [best_member])]
-    choices = choices[: len(members)] + ([("The rival oracle", rivals)] if rivals else [])
-    records, rows = [], []
-    for label, names in choices:
-        oracle = relative[names].min(axis=1).to_numpy()
-        figures = np.median(oracle), np.exp(np.log(oracle).mean()), oracle.mean(), oracle.max()
-        records.append([label, "; ".join(names), *figures])
-        rows.append([Cell(label, listing(names)), *(Cell(number(figure)) for figure in figures)])
-    yield Table(
-        "portfolio",
-        "The portfolio and its oracle",
-        f"The {view.cost_name} of always picking the cheapest member.",
-        ["Choice", *STATISTICS.values()],
-        rows,
-        pd.DataFrame(records, columns=["choice", "members", *STATISTICS]),
-    )
-
-
-def contribution_table(view: View) -> Iterator[Table]:
-    """What each member adds to the portfolio, and what each other optimizer would add."""
-    members = list(view.results.portfolio)
-    if view.costs is None:
-        return
-    relative = view.costs.relative
-    frames = [contributions(relative[members]).assign(member=True)] if len(members) > 1 else []
-    frames += [
-        contributions(relative[[*members, name]])[["marginal"]][-1:].assign(member=False)
-        for name in view.algorithms
-        if name not in members
-    ]
-    data = pd.concat(frames).sort_values(["member", "marginal"], ascending=False).reset_index()
-    data = data.reindex(columns=["algorithm", "member", "marginal", "maximum_without", "shapley"])
-    yield Table(
-        "contributions",
-        "What each optimizer adds",
-        "The marginal contribution is the factor by which the oracle's geometric-mean "
-        f"{view.cost_name} rises without a member, or would fall with another optimizer. Similar "
-        "members hide each other's contribution; the Shapley share divides the credit.",
-        ["Optimizer", "Marginal contribution", "Worst case without it", "Shapley share"],
-        [
-            [
-                Cell(name, "" if member else "not a member", strong=member),
-                *map(Cell, [f"{number(factor, 3)}×", number(worst), percent(share)]),
-            ]
-            for name, member, factor, worst, share in data.itertuples(index=False)
-            if member or name in view.featured
-        ],
-        data,
-    )
 
 
 def _ert_cell(row: dict[Any, Any] | None, lowest: float) -> Cell:

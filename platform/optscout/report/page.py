@@ -109,21 +109,22 @@ def _caveats(view: View) -> Iterator[str]:
             for budget in sorted(by_budget, reverse=True)
         )
         yield (
-            f"Budgets differ. In evaluations per dimension: {budgets}. A failure on a small "
-            "budget does not show that the optimizer would fail on a larger one."
+            f"Budgets differ. In evaluations per dimension: {budgets}. Two optimizers are compared "
+            f"within the smaller of theirs, but each one's {view.cost_name} is at its own."
         )
     imported = [name for name in view.algorithms if name not in results.budgets]
     if imported and len(view.algorithms) > 1:
         whose = listing(imported, most=4) if results.budgets else "all optimizers"
-        yield f"Results for {whose} were imported, and their budgets may differ."
+        yield f"Results for {whose} were imported. If one failed, its longest run is its budget."
     for sweep in results.sweeps:
         if len(options := list(sweep.values.columns)) > 1:
             yield f"Values in brackets after {sweep.name} are those of {listing(options)}."
     if len(results.runs) and results.runs["optimum"].isna().any():
         yield (
             "Some optima are unknown. There, targets are measured from the best value that any "
-            "run found on the instance, so some run always succeeds and adding an optimizer can "
-            "change the others' figures."
+            "run found on the instance, so some run always succeeds. The order, ratios and ties "
+            "above take the best value of each pair alone, but ERTs and curves can change when an "
+            "optimizer is added."
         )
     if view.costs is not None and view.costs.left_out:
         names = [

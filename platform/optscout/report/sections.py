@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from optscout.performance.runs import is_relative
 from optscout.report import (
     convergence,
-    critical_difference,
     data_profiles,
     ecdfs,
     optimizer_plots,
     optimizer_tables,
+    portfolio,
     scaling,
     scatter,
     scout_sections,
@@ -18,6 +18,7 @@ from optscout.report import (
     selector_tables,
     sweeps,
     target_tables,
+    winner,
 )
 from optscout.report.blocks import Block, Folded, Listing, Section, Terms, first_open
 from optscout.report.rival import remark
@@ -29,8 +30,6 @@ _COMPARISONS = (
     optimizer_tables.summary_table,
     optimizer_plots.relative_cost_plots,
     optimizer_tables.cost_tables,
-    critical_difference.plots,
-    optimizer_tables.rank_test_tables,
 )
 _RUNTIMES = (
     convergence.plots,
@@ -92,27 +91,12 @@ def _selection(view: View) -> Iterator[Block]:
 def _comparison(view: View) -> Iterator[Block]:
     if view.costs is None or len(view.algorithms) < 2:
         return
-    yield f"{_MEASURES[view.results.measure]} {view.costs.method}"
+    yield _MEASURES[view.results.measure]
+    for exhibits in (winner.head_to_head, winner.tie_diagram):
+        yield from first_open(exhibits(view))
+    yield f"{view.costs.method} That gives the {view.cost_name}."
     for exhibits in _COMPARISONS:
         yield from first_open(exhibits(view))
-
-
-def _portfolio(view: View) -> Iterator[Block]:
-    size, everyone = len(view.results.portfolio), len(view.algorithms)
-    if view.costs is None or not size or everyone < 2:
-        return
-    oracle = (
-        "A portfolio is a set of optimizers, and its oracle picks the cheapest on each problem."
-    )
-    if size < everyone:
-        yield (
-            f"{oracle} Of all sets of {size} among the {everyone} optimizers, this one's oracle "
-            "has the lowest worst case. It was chosen on the problems that it is measured on."
-        )
-    else:
-        yield f"{oracle} This one holds every optimizer, so its oracle is the reference itself."
-    yield from optimizer_tables.portfolio_table(view)
-    yield from optimizer_tables.contribution_table(view)
 
 
 def _feature_space(view: View) -> Iterator[Block]:
@@ -153,7 +137,7 @@ SECTIONS = (
     Section("Data profiles", "Progress by setting and budget", data_profiles.blocks),
     Section("Scout", "The scout on unseen functions", scout_sections.blocks),
     Section("Selector", "The selector against its baselines", _selection),
-    Section("Portfolio", "The portfolio", _portfolio),
+    Section("Portfolio", "The portfolio", portfolio.blocks),
     Section("Feature space", "Feature space", _feature_space),
     Section("Runtimes", "Runtimes", _runtimes),
     Section("Study", "The study", _study),

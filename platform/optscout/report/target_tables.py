@@ -7,11 +7,9 @@ import numpy as np
 import pandas as pd
 
 from optscout.formats import reference
-from optscout.performance.ert import ert_table
-from optscout.performance.rank_tests import LEVEL
-from optscout.performance.restarts import runtime_percentiles
+from optscout.performance.ert import ert_table, runtime_percentiles
+from optscout.performance.rank_tests import LEVEL, best_against_rest
 from optscout.performance.runs import PROBLEM, is_relative, natural_key, optima, targets_down_to
-from optscout.performance.significance import best_against_rest
 from optscout.report.table import Cell, Table
 from optscout.report.view import MOST_FUNCTIONS, Part, View, slug
 from optscout.report.words import count, number, plain

@@ -1,6 +1,7 @@
 """What a report shows of a study: which optimizers are featured, and how problems are split."""
 
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +10,8 @@ import pandas as pd
 
 from optscout.arrays import Bools
 from optscout.performance.costs import CostMatrix, summarise_costs
+from optscout.performance.pairs import Pairs
+from optscout.performance.rank_tests import LEVEL
 from optscout.performance.runs import PROBLEM, in_reading_order, is_relative
 from optscout.report.words import RELATIVE_COST, function_name, plain
 from optscout.study.findings import Findings, Validated
@@ -103,10 +106,42 @@ class View:
         """`summarise_costs`, best geometric mean first, counting as solved what hit the target."""
         if self.costs is None:
             return pd.DataFrame()
-        ert = self.results.ert
-        solved = (ert["ert"] < float("inf")).groupby(ert["algorithm"]).sum()
-        summary = summarise_costs(self.costs).assign(solved=solved)
+        summary = summarise_costs(self.costs).assign(solved=pd.Series(self.solved))
         return summary.sort_values("geometric_mean", kind="stable")
+
+    @cached_property
+    def solved(self) -> dict[Hashable, int]:
+        """On how many problems each optimizer hit the target."""
+        ert = self.results.ert
+        return (ert["ert"] < np.inf).groupby(ert["algorithm"]).sum().to_dict()
+
+    @cached_property
+    def ran(self) -> dict[Hashable, int]:
+        return self.results.ert["algorithm"].value_counts().to_dict()
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        it = self.results
+        return Pairs(it.runs, it.ert, it.measure, it.target, it.budgets, it.cost_budget)
+
+    @cached_property
+    def tests(self) -> dict[frozenset[str], float]:
+        """The corrected p-values of all the pairs that the page speaks of."""
+        return self.pairs.tests(self.leaders, [self.by_merit[0], *self.best_settings])
+
+    def differ(self, first: str, second: str) -> bool:
+        """The one test of what is tied."""
+        return self.tests[frozenset((first, second))] < LEVEL
+
+    @cached_property
+    def best_settings(self) -> list[str]:
+        """Of each sweep."""
+        swept = [set(sweep.values.index) for sweep in self.results.sweeps]
+        first = self._winner
+        return [
+            first if first in each else self.pairs.best([n for n in self._by_cost if n in each])
+            for each in swept
+        ]
 
     @cached_property
     def featured(self) -> list[str]:
@@ -123,14 +158,14 @@ class View:
         """
         if len(self.algorithms) <= MOST_FEATURED:
             return self.algorithms
-        results, ranked = self.results, self.by_merit
+        results, ranked = self.results, self._by_cost
         swept = [set(sweep.values.index) for sweep in results.sweeps]
         single = [name for name in ranked if not any(name in each for each in swept)]
         own = [name for name in single if name in results.budgets]
         imported = [name for name in single if name not in results.budgets]
         named = [
-            ranked[0],
-            *(next(name for name in ranked if name in each) for each in swept),
+            self._winner,
+            *self.best_settings,
             *(name for few in (own, imported) if len(few) < MOST_FEATURED - 2 for name in few),
             *results.portfolio,
             *results.rival_oracle,
@@ -146,8 +181,23 @@ class View:
         return list(dict.fromkeys([*asked_for, *by_turns]))[:room]
 
     @cached_property
+    def leaders(self) -> list[str]:
+        """The featured optimizers, in the order of their pairwise comparisons."""
+        order = self.pairs.order(self.featured)
+        return sorted(order, key=lambda name: name != self._winner)
+
+    @cached_property
     def by_merit(self) -> list[str]:
-        """All optimizers, from the lowest geometric-mean cost."""
+        """All optimizers: the `leaders`, and then the others by their relative cost."""
+        return list(dict.fromkeys([*self.leaders, *self._by_cost]))
+
+    @cached_property
+    def _winner(self) -> str:
+        few = len(self.algorithms) <= MOST_FEATURED
+        return self.pairs.order(self.algorithms)[0] if few else self.pairs.best(self._by_cost)
+
+    @cached_property
+    def _by_cost(self) -> list[str]:
         return list(dict.fromkeys([*self.summary.index, *self.algorithms]))
 
     def brief(self, algorithm: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from optscout.performance.costs import CostMatrix
-from optscout.performance.tuning import HeldOut
+from optscout.performance.held_out import Folds
 from optscout.selection.dataset import Dataset
 from optscout.selection.validation import Validation
 from optscout.switching.scout.findings import Findings as ScoutFindings
@@ -37,7 +37,6 @@ class Sweep:
 
     name: str
     values: pd.DataFrame
-    held_out: HeldOut | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +68,10 @@ class Findings:
         Caveats that a reader must see, such as missing runs.
     scout : ScoutFindings, optional
         If the study has test suites, `runs`, `ert` and `costs` then cover those alone.
+    folds : Folds, optional
+        Those of the optimizers that have runs, if they have several on some problem.
+    cost_budget : float, optional
+        Evaluations per dimension at which the measure judges runs.
     """
 
     name: str
@@ -89,3 +92,5 @@ class Findings:
     complete: bool = True
     scout: ScoutFindings | None = None
     sweeps: tuple[Sweep, ...] = ()
+    folds: Folds | None = None
+    cost_budget: float | None = None

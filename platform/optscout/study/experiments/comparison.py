@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 from optscout.errors import InputError, unknown
 from optscout.features.catalog import GROUPS
 from optscout.study.experiments.base import Coverage, Experiment, Followup, Stage
+from optscout.study.fields import as_typed
 from optscout.study.spec import Study
 
 if TYPE_CHECKING:
+    from optscout.study.findings import Sweep
     from optscout.study.measurements import Measurements
     from optscout.workspace.workspace import Workspace
 
@@ -36,14 +38,19 @@ class _Ranking(Followup):
 
 def compare(study: Study, measured: "Measurements") -> dict[str, Any]:
     """The fields of `Findings` that follow from some measurements."""
+    from optscout.performance.held_out import Folds
     from optscout.performance.portfolio import best_portfolio
-    from optscout.study.sweeps import sweeps
+    from optscout.study.measurements import on_common_instances
 
     portfolio: tuple[str, ...] = ()
+    measure, folds = study.costs.measure, None
+    budget = None if measure == "ert" else study.costs.budget_per_dimension
     if measured.costs is not None:
         relative = measured.costs.relative
         size = min(study.costs.portfolio_size, relative.shape[1])
         portfolio = tuple(relative.columns[list(best_portfolio(relative.to_numpy(), size))])
+        runs = on_common_instances(measured.runs, study)
+        folds = Folds.of(runs, measured.costs, measure, study.target, budget)
     return {
         "runs": measured.runs,
         "ert": measured.ert,
@@ -51,9 +58,27 @@ def compare(study: Study, measured: "Measurements") -> dict[str, Any]:
         "features": measured.features,
         "portfolio": portfolio,
         "budgets": {entry.shown: study.budget_of(entry) for entry in study.settings},
-        "sweeps": tuple(sweeps(study, measured)),
+        "sweeps": tuple(_sweeps(study, measured)),
+        "folds": folds,
+        "cost_budget": budget,
         "rival_oracle": tuple(study.costs.rival_oracle or ()),
     }
+
+
+def _sweeps(study: Study, measured: "Measurements") -> Iterator["Sweep"]:
+    """Every sweep of which at least two settings have costs."""
+    import pandas as pd
+
+    from optscout.study.findings import Sweep
+
+    for entry in study.optimizers:
+        values = {
+            each.shown: {option: as_typed(each.options[option]) for option in entry.sweep}
+            for each in entry.settings
+            if measured.costs and each.shown in measured.costs.relative
+        }
+        if len(values) > 1:
+            yield Sweep(entry.shown, pd.DataFrame.from_dict(values, orient="index"))
 
 
 def check_names(key: str, names: list[str] | None, coverage: Coverage) -> None:
