@@ -141,3 +141,26 @@ def test_an_export_without_a_cutoff_marks_failures_and_keeps_their_penalty(read,
     runs = arff.loads((tmp_path / "out" / "algorithm_runs.arff").read_text())["data"]
     assert [run[3:] for run in runs[:3]] == [[0, "ok"], [1000, "timeout"], [1000, "timeout"]]
     np.testing.assert_array_equal(read_scenario(tmp_path / "out").costs, scenario.costs)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        ("NUMERIC\n", "NUMERIC % it's in {seconds}\n"),
+        ("NUMERIC\n", "numeric% glued\n"),
+        ("crash}", "crash}\t% status"),
+        ("@RELATION r", "@RELATION r % toy"),
+        ("@DATA", "@DATA % rows"),
+        ("a,0,ok", "a,0,ok % fast, isn't it"),
+        ("1,3,?,9", "1,3,?,9% last"),
+    ],
+)
+def test_a_comment_may_follow_any_line(read, change):
+    np.testing.assert_equal(asdict(read(change)), asdict(read()))
+
+
+def test_a_percent_sign_in_a_name_is_no_comment(read):
+    assert set(read(("p, 1", "p % 1"), ("q,1", "q%20,1"), ("q,2", "q%20,2")).instances) == {
+        "p % 1",
+        "q%20",
+    }

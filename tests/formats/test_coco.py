@@ -224,3 +224,9 @@ def test_a_run_never_gets_anothers_timed_rows(write, tmp_path):
     write(DATA, SOLVED + FAILED)
     write(DATA.replace(".dat", ".tdat"), FAILED + "20 2.5 2.5 0\n")
     assert gaps_at(read_source(tmp_path), np.full(2, 20)).tolist() == [50, 2.5]
+
+
+def test_sbox_cost_is_bbob_boxed(write, tmp_path):
+    write("f1.info", "suite = 'sbox-cost', funcId = 1, DIM = 2, algId = 'a'\n%\nf1.dat, 1:9|0\n")
+    write("f1.dat", "%\n1 9 9 0\n9 1e-9 1e-9 0\n")
+    assert read_source(tmp_path)["suite"].tolist() == ["bbob-boxed"]

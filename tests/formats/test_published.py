@@ -92,3 +92,17 @@ def test_offline_it_says_which_file_to_put_where(archive, tmp_path):
 def test_data_has_one_origin(source):
     with pytest.raises(InputError, match="`path` or `published`"):
         study_of(STUDY | {"data": [source]})
+
+
+@pytest.mark.parametrize("suites", [["bbob-hard"], ["bbob-fourth-root", "bbob-hard", "bbob"]])
+def test_bbob_in_a_hard_box_takes_bbobs_rivals(archive, tmp_path, unreported, suites):
+    problems = [STUDY["problems"] | {"suite": suite} for suite in suites]
+    study = {"problems": problems, "data": [{"published": "2009/BFGS"}]}
+    runs = optscout.run(study, tmp_path / "workspace", workers=0).runs
+    assert set(runs["suite"]) == set(suites) - {"bbob-fourth-root"}
+
+
+def test_each_of_a_studys_suites_is_searched(archive):
+    (archive.served.parent / "bbob-noisy").mkdir()
+    (archive.served.parent / "bbob-noisy" / LISTING).write_text("[]")
+    assert fetch("2009/BFGS", "bbob-noisy", "bbob") == archive.cache / BFGS

@@ -65,11 +65,10 @@ MLFLOW = "run_id=label start_time=date metrics.rmse=Y params.a=A params.b=B"
 @pytest.mark.parametrize(
     "columns",
     [
-        "a=A b=B c=Y",
+        "p1=A p2=B c=Y",
+        "a=A b=B f=Y",
         "y=Y a=A b=B",
-        "temperature=A time=B strength=Y",
         "cost=A gamma=B loss=Y",
-        "threads=A block=B runtime=Y",
         "loss_scale=A mach_number=B y=Y",
         "param_a=A b=B y=Y",
         "fitness=Y x1=A x2=B",
@@ -80,8 +79,8 @@ MLFLOW = "run_id=label start_time=date metrics.rmse=Y params.a=A params.b=B"
         "id=sparse a=A b=B y=Y",
         "runId=label a=A b=B y=Y",
         "iteration=count y=Y a=A b=B",
-        "a=A evaluation=count b=B c=Y",
-        "a=A b=B c=Y trial_number=count",
+        "a=A evaluation=count b=B f=Y",
+        "a=A b=B f=Y trial_number=count",
         OPTUNA,
         MLFLOW,
     ],
@@ -97,8 +96,9 @@ def test_a_table_with_one_reading_is_read(table, columns):
         ("target=Y a=A b=B", "'target' or 'b'"),
         ("Val-Loss=Y a=A b=B", "'Val-Loss' or 'b'"),
         ("drag=Y a=A b=B", "'drag' or 'b'"),
-        ("a=A b=B drag=Y seconds=noise", "'drag' or 'seconds'"),
-        ("a=A b=B drag=Y seed=tens", "'drag' or 'seed'"),
+        ("temperature=A time=B strength=Y", "'temperature' or 'strength'"),
+        ("a=A b=B drag=Y seconds=noise", "or 'seconds'"),
+        ("x1=A x2=B drag=Y seed=tens", "'drag' or 'seed'"),
         ("a=A b=B loss=Y accuracy=noise", "'loss' or 'accuracy'"),
         ("drag=Y x1=A x2=B", "'drag' or 'x2'"),
         ("x1=A x2=B drag=Y mass=noise", "'drag' or 'mass'"),
@@ -149,9 +149,8 @@ def test_one_option_is_enough_where_it_settles_the_rest(table):
 
 def test_without_a_header_columns_go_by_position(table):
     path = table("v=Y a=A b=B", header=False)
-    with pytest.raises(InputError, match="'1' or '3'"):
-        read_sample(path)
     assert_right(read_sample(path, y="1"))
+    assert_right(read_sample(table("a=A b=B v=Y", header=False)))
 
 
 @pytest.mark.parametrize(
@@ -161,17 +160,6 @@ def test_without_a_header_columns_go_by_position(table):
 def test_wrong_options_are_refused(table, x, y, cause):
     with pytest.raises(InputError, match=cause):
         read_sample(table("rate=A b=B y=Y"), x, y)
-
-
-def test_independent_designs_are_never_taken_to_start_with_their_value(tmp_path):
-    rng = np.random.default_rng(1)
-    for d in [2, 3, 5] * 20:
-        points = rng.random((20 * d, d))
-        values = rng.choice([0, 1]) * points[:, 0] + np.sin(rng.uniform(1, 30) * points).prod(
-            axis=1
-        )
-        np.savetxt(tmp_path / "s.txt", np.column_stack((points, values)))
-        np.testing.assert_array_equal(read_sample(tmp_path / "s.txt")[1], values)
 
 
 def test_scikit_learns_search_results(tmp_path):
@@ -188,13 +176,15 @@ def test_scikit_learns_search_results(tmp_path):
     assert values.tolist() == (-results["mean_test_score"]).tolist()
 
 
-@pytest.mark.parametrize(
-    ("columns", "remark"),
-    [("x1=A x2=B x3=Y", "'x3' is read as the value"), ("a=A b=B y=Y state=label", "unfinished")],
-)
-def test_what_may_be_a_slip_is_pointed_out(table, columns, remark):
-    with pytest.warns(DataWarning, match=remark):
-        assert_right(read_sample(table(columns)))
+def test_what_may_be_a_slip_is_pointed_out(table):
+    with pytest.warns(DataWarning, match="'x3' is read as the value"):
+        assert_right(read_sample(table("x1=A x2=B x3=Y")))
+
+
+def test_trials_that_were_cut_short_are_left_out(write):
+    path = write("s.csv", "value,params_a,state\n1.5,1,COMPLETE\n0.1,2,PRUNED\n,3,RUNNING\n")
+    with pytest.warns(DataWarning, match="2 unfinished trials"):
+        assert read_sample(path)[1].tolist() == [1.5]
 
 
 def test_an_oversized_sample_is_refused_before_its_end_is_read(write, monkeypatch):

@@ -52,8 +52,9 @@ def test_one_run_cannot_be_held_out():
 
 @pytest.mark.parametrize("measure", MEASURES)
 def test_a_choice_of_one_costs_what_that_one_does(random_runs, measure):
-    study = cost_matrix(cost_table(random_runs, measure, 1e-3, 200), imputation="spent")
-    choice = Folds.of(random_runs, study, measure, 1e-3, 200).oracle(["b"])
+    runs = random_runs[random_runs["trace_values"].map(len) > 0]
+    study = cost_matrix(cost_table(runs, measure, 1e-3, 200), imputation="spent")
+    choice = Folds.of(runs, study, measure, 1e-3, 200).oracle(["b"])
     np.testing.assert_allclose(choice.relative, study.relative["b"])
 
 

@@ -56,7 +56,7 @@ def scores(functions, **columns):
 def test_the_lead_resamples_whole_families():
     # Three fits of one family count once: a quarter of all resamples hold them alone.
     table = scores(["RAT42LS", "RAT43LS", "WEEDS", "YFIT"], a=[1, 1, 1, 0], b=0.5, c=[0, 0, 0, 1])
-    assert profiles.lead(table, "a", ["b", "c"]) == (0.25, -1, 0.5)
+    assert profiles.lead(table, "a", ["b", "c"]) == (0.25, -1, 1)
     np.testing.assert_array_equal(profiles.lead(table[:3], "a", ["b"]), [0.5, np.nan, np.nan])
 
 

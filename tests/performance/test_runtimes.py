@@ -109,3 +109,10 @@ def test_ecdf_weighs_problems_equally_and_counts_budgets_per_dimension(frame_of)
     runs = frame_of(("a", 1, 40, {4: 0.5, 40: 0.0}), *[("a", 2, 80, {20: 0.5})] * 3)
     curves = runtime_ecdfs(runs, hit_times(runs, [1, 0.1]), np.array([1.0, 2, 10, 20, 1e6]))
     np.testing.assert_allclose(curves["a"], [0, 0.25, 0.5, 0.75, 0.75])
+
+
+def test_intervals_of_three_runs_cover_the_ert(frame_of):
+    times = np.random.default_rng(0).gamma(9, 1000 / 9, (400, 3)).astype(int)
+    runs = frame_of(*[("a", f, t, {t: 0.0}) for f, each in enumerate(times) for t in each])
+    table = ert_intervals(runs, 1e-3, seed=0)
+    assert 0.92 < ((table["low"] < 1000) & (table["high"] > 1000)).mean() < 0.99

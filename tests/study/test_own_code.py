@@ -131,3 +131,26 @@ def test_a_helper_beside_the_study_is_watched_for_code_in_a_subfolder(tmp_path, 
         rows.append(own_units(planned(STUDY.replace("mine.py", "sub/mine.py")))[0].execute())
     assert rows[0]["key"] != rows[1]["key"]
     assert [row["best_x"][0] for row in rows] == [1, 2]
+
+
+def test_a_listed_program_stays_executable(tmp_path, planned):
+    code = "import subprocess\ndef search(f, rng):\n"
+    code += " f([float(subprocess.check_output(__file__.replace('mine.py', 'bin/start')))] * 2)"
+    save(tmp_path, {"mine.py": code, "bin/start": "#!/bin/sh\necho 0.5\n"})
+    (tmp_path / "bin/start").chmod(0o755)
+    plan = planned(
+        STUDY.replace('"mine.py:search"', '{name="mine.py:search", files=["bin/start"]}')
+    )
+    assert own_units(plan)[0].execute()["best_x"].tolist() == [0.5, 0.5]
+
+
+def test_an_edit_anywhere_in_an_installed_package_reruns_its_units(tmp_path, planned, monkeypatch):
+    files = {"__init__.py": "", "es.py": "from .step import X\ndef search(f, rng): f([X, 0])"}
+    (site := tmp_path / "site").mkdir()
+    save(site, {f"my_package/{name}": text for name, text in files.items()})
+    monkeypatch.syspath_prepend(site)
+    keys = set()
+    for x in (1, 2, 1):
+        save(site, {"my_package/step.py": f"X = {x}"})
+        keys.add(own_units(planned(STUDY.replace("mine.py", "my_package.es")))[0].key)
+    assert len(keys) == 2

@@ -139,3 +139,14 @@ def test_a_mistake_is_refused_before_anything_is_written(study, options, message
     with pytest.raises(InputError, match=message):
         optscout.run(study, tmp_path / "workspace", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_report_deletes_only_its_own_files(tmp_path, unreported, no_figures):
+    study = {"optimizers": ["bfgs"], "problems": {"functions": 1, "dimensions": 2}}
+    folder = optscout.run(study, tmp_path, workers=0).report().parent
+    (folder / "figures" / "mine.pdf").write_text("mine")
+    optscout.run(
+        study | {"problems": {"functions": 1, "dimensions": 3}}, tmp_path, workers=0
+    ).report()
+    assert (folder / "figures" / "mine.pdf").exists()
+    assert [path.name for path in folder.glob("tables/ert-*.csv")] == ["ert-bbob-3d.csv"]

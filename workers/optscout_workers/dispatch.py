@@ -28,7 +28,7 @@ MAX_NODE_LOSSES = 10  # Per unit. Beyond this, the unit may be what brings its n
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _ONE_CORE: dict[str, Any] = {
     "num_cpus": 1,
-    "runtime_env": {"env_vars": dict.fromkeys((*_THREADS, "PYTHONUTF8"), "1")},
+    "runtime_env": {"env_vars": dict.fromkeys(_THREADS, "1")},
     "scheduling_strategy": "SPREAD",
 }
 _runner: Any = ray.remote(**_ONE_CORE, max_restarts=0, max_task_retries=0)(remote.Runner)

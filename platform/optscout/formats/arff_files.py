@@ -11,17 +11,16 @@ from optscout.errors import InputError
 from optscout.formats.text import read_text, write_text
 
 _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r", "\t": "\\t"})
+# What matches the group is kept. A name may hold an unquoted %, as in "a%20b".
+_QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
+_HEADER_COMMENT = re.compile(rf"(^\s*@\w+\s+[^\s'\"%]\S*|{_QUOTED})|%.*")
+_ROW_COMMENT = re.compile(rf"({_QUOTED})|(?:(?<!\S)%.*|%[^,]*$)")
 
 
 def read_arff(path: Path, required: Sequence[str]) -> pd.DataFrame:
     """Read a file whose attributes include `required`, and give those that exact spelling."""
-    # liac-arff expects a space after each keyword, where Weka allows a tab.
-    lines = [
-        line.replace("\t", " ") if line.lstrip().startswith("@") else line
-        for line in read_text(path).replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    ]
     try:
-        content = arff.load(iter(lines))
+        content = arff.load(map(_plain, re.split("\r\n?|\n", read_text(path))))
     except (arff.ArffException, ValueError, TypeError) as error:
         raise InputError(f"{path} is not valid ARFF: {error}") from error
     names = [name for name, _ in content["attributes"]]
@@ -55,6 +54,15 @@ def write_arff(
     lines += ["", "@DATA"]
     lines += (",".join(map(_value, row)) for row in frame.itertuples(index=False, name=None))
     write_text(path, "\n".join(lines) + "\n")
+
+
+def _plain(line: str) -> str:
+    """Weka allows a comment after any line, and a tab after a keyword. liac-arff does not."""
+    is_header = line.lstrip().startswith("@")
+    if "%" in line:
+        comment = _HEADER_COMMENT if is_header else _ROW_COMMENT
+        line = comment.sub(lambda found: found[1] or "", line).rstrip()
+    return " ".join(line.replace("\t", " ").split(None, 1)) if is_header else line
 
 
 def _value(value: object) -> str:

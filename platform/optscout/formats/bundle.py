@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import IO, cast
 
 from optscout.errors import InputError
-from optscout.formats.text import from_system
 
 MAX_UNPACKED_BYTES = 2**30
 MAX_MEMBERS = 100_000
@@ -53,7 +52,7 @@ class Bundle:
     @property
     def name(self) -> str:
         """The source's own name, without an archive's suffix."""
-        return ARCHIVE_SUFFIX.sub("", from_system(self.path.resolve().name))
+        return ARCHIVE_SUFFIX.sub("", _normal(self.path.resolve().name))
 
     def names(self, suffix: str) -> list[str]:
         """List the files with this suffix."""
@@ -161,4 +160,6 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _normal(name: str) -> str:
-    return posixpath.normpath(from_system(name).replace("\\", "/"))
+    """Old archives hold names in any encoding, and Parquet takes only UTF-8."""
+    text = name.encode(errors="surrogateescape").decode(errors="replace")
+    return posixpath.normpath(text.replace("\\", "/"))

@@ -10,10 +10,10 @@ import pandas as pd
 
 from optscout.arrays import Floats, Ints
 from optscout.errors import DataWarning, InputError
-from optscout.formats.text import some, to_system, write_text
+from optscout.formats.logs import COCO_SUITES
+from optscout.formats.text import some, write_text
 from optscout.performance.runs import in_reading_order, optima
 
-_SUITES = ("bbob", "bbob-noisy", "bbob-largescale", "bbob-mixint", "bbob-boxed", "bbob-constrained")
 _BLOCK_HEADER = (
     "% f evaluations | g evaluations | best noise-free fitness - Fopt ({:.12e}) + sum g_i+ "
     "| measured fitness | best measured fitness or single-digit g-values\n"
@@ -32,9 +32,9 @@ def write_coco(runs: pd.DataFrame, folder: Path) -> list[Path]:
     list of Path
         The folders to give to cocopp.
     """
-    held = runs["suite"].isin(_SUITES) & runs["function"].astype(str).str.isdecimal()
+    held = runs["suite"].isin(COCO_SUITES) & runs["function"].astype(str).str.isdecimal()
     others = some(runs.loc[~held, "suite"].unique().tolist())
-    cause = f"COCO's format holds the suites {', '.join(_SUITES)}, not {others}"
+    cause = f"COCO's format holds the suites {', '.join(COCO_SUITES)}, not {others}"
     if not held.any():
         raise InputError(f"{cause}; export to CSV instead" if len(runs) else "there are no runs")
     if not held.all():
@@ -44,7 +44,7 @@ def write_coco(runs: pd.DataFrame, folder: Path) -> list[Path]:
     experiments = list(runs.groupby(["algorithm", "suite"], sort=False))
     one_suite = runs["suite"].nunique() == 1
     labels = (f"{name}" if one_suite else f"{name}_{suite}" for (name, suite), _ in experiments)
-    folders = [Path(folder) / to_system(name) for name in _folder_names(labels)]
+    folders = [Path(folder) / name for name in _folder_names(labels)]
     for destination, ((algorithm, suite), own) in zip(folders, experiments, strict=True):
         for stale in destination.glob("optscout_f*.info"):
             stale.unlink()

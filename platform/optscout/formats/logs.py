@@ -14,6 +14,9 @@ import pandas as pd
 from optscout.arrays import Floats, Ints
 from optscout.performance.runs import RUN_COLUMNS, in_reading_order
 
+COCO_SUITES = (
+    *("bbob", "bbob-noisy", "bbob-largescale", "bbob-mixint", "bbob-boxed", "bbob-constrained"),
+)
 INTERRUPTED = "interrupted runs count up to their last logged row"
 UNMATCHED = "runs that only the index or only the data file has are left out"
 
@@ -77,7 +80,8 @@ def suite_name(typed: str) -> str:
     """A suite's name in plain small letters, without the punctuation that was typed around it."""
     folded = unicodedata.normalize("NFKC", typed).lower()
     visible = "".join(c for c in folded if unicodedata.category(c) != "Cf")
-    return re.sub(r"^[\s.,;:!。、'\"‘’“”]+|[\s.,;:!。、'\"‘’“”]+$", "", visible)
+    name = re.sub(r"^[\s.,;:!。、'\"‘’“”]+|[\s.,;:!。、'\"‘’“”]+$", "", visible)
+    return "bbob-boxed" if name == "sbox-cost" else name  # Its earlier name.
 
 
 def read_blocks(

@@ -10,6 +10,7 @@ import os
 import re
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from http.client import HTTPException
 from pathlib import Path
 from urllib.parse import quote
@@ -17,6 +18,7 @@ from urllib.request import urlopen
 
 from optscout.errors import InputError, OptscoutError, unknown
 from optscout.formats.bundle import ARCHIVE_SUFFIX
+from optscout.formats.logs import COCO_SUITES, suite_name
 from optscout.formats.text import some
 
 ADDRESS = "https://numbbo.github.io/data-archive/data-archive"
@@ -31,11 +33,26 @@ class _Unreachable(OptscoutError):
     pass
 
 
-def fetch(name: str, suite: str) -> Path:
-    """The file of an entry such as "2009/BFGS". The name may begin with another suite's folder."""
-    name = name.strip().strip("/")
-    if folder := re.match(r"(bbob[a-z-]*)/(.+)", name, re.IGNORECASE):
-        suite, name = folder[1].lower(), folder[2]
+class _NotListed(InputError):
+    pass
+
+
+def fetch(name: str, *wanted: str) -> Path:
+    """The file of an entry such as "2009/BFGS", from the first of these suites that has it.
+
+    The name may begin with another suite's folder.
+    """
+    name, suites = name.strip().strip("/"), [suite for suite in wanted if suite in COCO_SUITES]
+    if folder := re.match(r"(bbob[a-z-]*|sbox-cost)/(.+)", name, re.IGNORECASE):
+        suites, name = [suite_name(folder[1])], folder[2]
+    *first, last = dict.fromkeys(suites or ["bbob"])
+    for suite in first:
+        with suppress(_NotListed):
+            return _fetch(name, suite)
+    return _fetch(name, last)
+
+
+def _fetch(name: str, suite: str) -> Path:
     listing = _cached(suite, LISTING)
     entries = _entries(listing) if listing.exists() else {}
     if not _matches(name, entries):
@@ -44,11 +61,11 @@ def fetch(name: str, suite: str) -> Path:
         except _Unreachable as error:
             if not entries:
                 raise
-            raise InputError(f"{_not_listed(name, entries)} If it is new: {error}") from error
+            raise _NotListed(f"{_not_listed(name, entries)} If it is new: {error}") from error
         entries = _entries(listing)
     found = _matches(name, entries)
     if not found:
-        raise InputError(_not_listed(name, entries))
+        raise _NotListed(_not_listed(name, entries))
     if found[1:]:
         raise InputError(f"{name!r} fits several entries; name one of {some(found)}")
 

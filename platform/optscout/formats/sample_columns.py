@@ -1,14 +1,13 @@
 """Which columns of a sample hold the coordinates and the value.
 
-The rule is the column y, or else the last, with the coordinates beside it. Wherever a name or the
-numbers speak against the rule, the table is refused with both readings and the options for them.
+The value is the column y, or else the last if the names say so, with the coordinates beside it. A
+table that has a second reading is refused with both, and the options for them.
 """
 
 import re
 import shlex
 
 import numpy as np
-from scipy.special import chdtrc
 
 from optscout.arrays import Floats
 from optscout.errors import InputError
@@ -36,7 +35,6 @@ _MAYBE_VALUE = re.compile(r"z|f|cost|yield|output|response|outcome")
 # How Optuna, MLflow and Ray Tune mark parameters. scikit-learn's `param_` is too common a start
 # to go by, unless its timings are there too.
 _PARAMETER = re.compile(r"(params[_. ]|config[/.]).+", re.IGNORECASE)
-_MOST_ROWS_TESTED = 2000
 
 
 def words(name: str) -> str:
@@ -122,12 +120,14 @@ def _last_or_only(sheet: Sheet, names: list[str], kept: list[int]) -> int:
     if not rivals and not _is(_VALUE, names[last]):
         if not _is(_MAYBE_VALUE, names[last]):
             rivals = [c for c in before if _is(_MAYBE_VALUE, names[c])]
-        numbers = _numbers(sheet, last)
-        recorded = _is(_RECORD, names[last]) or _is_consecutive(numbers) or _is_timestamp(numbers)
-        numeric = [c for c in kept if sheet.has_numbers(c)]
-        rivals = rivals or _dependent(sheet, numeric)
-        if recorded or numeric != kept or 1 < len(unnumbered) < len(kept):
-            rivals = rivals or [c for c in numeric if c != last]
+        # Only names such as x1, x2 for all the others say that the last is the value.
+        numeric = [c for c in before if sheet.has_numbers(c)]
+        series = {re.sub(r"\d+$", "#", names[c]) for c in before}
+        known = (len(series) == 1 and series.pop().endswith("#")) or [names[c] for c in before] == [
+            "x"
+        ]
+        if _is(_RECORD, names[last]) or not (known or _is(_MAYBE_VALUE, names[last])):
+            rivals = rivals or [c for c in numeric if c in unnumbered][:1] or numeric[:1]
     if rivals:
         raise _rivals(sheet, rivals[-1], last)
     return last
@@ -153,31 +153,6 @@ def _against_coordinate(sheet: Sheet, names: list[str], x: list[int], c: int) ->
     ):
         return "could be a record of the run or a coordinate"
     return None
-
-
-def _dependent(sheet: Sheet, kept: list[int]) -> list[int]:
-    """The last but one or the first column, if the rest clearly explain it and not the last.
-
-    A design draws its coordinates independently, whereas the value depends on them.
-    """
-    if len(kept) < 3:
-        return []
-    table = np.column_stack([_numbers(sheet, c) for c in kept])
-    table = table[np.isfinite(table).all(axis=1)][:_MOST_ROWS_TESTED]
-    n, k = table.shape
-    if n < 5 * k:
-        return []
-    ranks = np.column_stack([np.searchsorted(np.sort(column), column) / n for column in table.T])
-    ranks -= ranks.mean(axis=0)
-    for rival in (k - 2, 0):
-        rest, pair = np.delete(ranks, [rival, k - 1], axis=1), ranks[:, [rival, k - 1]]
-        terms = np.column_stack((np.ones(n), rest, rest**2))
-        explained = ((terms @ np.linalg.lstsq(terms, pair)[0]) ** 2).sum(axis=0)
-        # Under independence, n·R² is about χ² with a degree of freedom for each term.
-        chance = chdtrc(2 * (k - 2), n * explained / np.maximum((pair**2).sum(axis=0), 1e-300))
-        if chance[0] < 1e-3 and chance[1] > 1e-2:
-            return [kept[rival]]
-    return []
 
 
 def _is_index(sheet: Sheet, names: list[str], c: int) -> bool:

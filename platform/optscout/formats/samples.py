@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -18,6 +19,11 @@ from optscout.formats.text import some
 
 log = logging.getLogger(__name__)
 
+_STATES = ("state", "status", "trial_status")
+_UNFINISHED = re.compile(
+    r"(\w+\.)?(pruned|running|waiting|pending|scheduled|killed|crashed|abandoned|early_stopped)",
+    re.IGNORECASE,
+)
 _HIGHER_IS_BETTER = re.compile(r"(.*_)?(score|acc|accuracy|reward|auc|r2|yield)")
 
 
@@ -42,7 +48,7 @@ def read_sample(
     y : ndarray of shape (n,)
         Values, of which lower is better. They may be NaN or infinite.
     """
-    sheet = read_sheet(Path(path), MAX_POINTS)
+    sheet = _finished(read_sheet(Path(path), MAX_POINTS))
     value, *others = [None] if y is None else _named(sheet, [y])
     if others:
         raise InputError(f"--y must name one column, and {y!r} matches {1 + len(others)}")
@@ -59,6 +65,23 @@ def read_sample(
     values = sheet.numbers(value)
     _report(sheet, places, value, maximize)
     return np.column_stack(coordinates), -values if maximize else values
+
+
+def _finished(sheet: Sheet) -> Sheet:
+    """Without the trials that a tuner stopped early, whose values are not the function's."""
+    states = [c for c, name in enumerate(sheet.names) if words(name) in _STATES]
+    kept = [
+        row
+        for row in range(len(sheet.lines))
+        if not any(_UNFINISHED.fullmatch(sheet.columns[c][row]) for c in states)
+    ]
+    if len(kept) == len(sheet.lines):
+        return sheet
+    if not kept:
+        raise InputError(f"{sheet.path}: no trial in it has finished")
+    sheet.warn(f"{len(sheet.lines) - len(kept):,} unfinished trials are left out")
+    columns: list[Sequence[str]] = [[cells[row] for row in kept] for cells in sheet.columns]
+    return replace(sheet, columns=columns, lines=[sheet.lines[row] for row in kept], labels=None)
 
 
 def _named(sheet: Sheet, given: Sequence[str]) -> list[int]:
@@ -90,7 +113,3 @@ def _report(sheet: Sheet, x: list[int], y: int, maximize: bool) -> None:
     )
     if not maximize and _HIGHER_IS_BETTER.fullmatch(words(sheet.names[y])):
         sheet.warn(f"if a higher {sheet.names[y]!r} is better, pass --maximize")
-    for name, cells in zip(sheet.names, sheet.columns, strict=True):
-        if words(name) in ("state", "status", "trial_status") and len(set(cells)) > 1:
-            states = some(sorted(set(cells)))
-            sheet.warn(f"rows of every {name} are read ({states}); delete unfinished trials")

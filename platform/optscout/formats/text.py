@@ -1,6 +1,5 @@
 """Reading and writing text files, and quoting from them in messages."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -39,16 +38,6 @@ def write_text(path: Path, text: str) -> None:
         path.write_text(text, encoding="utf-8", newline="")
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
-
-
-def from_system(name: str) -> str:
-    """A file's name or an argument as text. An ASCII locale leaves its UTF-8 bytes undecoded."""
-    return name.encode(errors="surrogateescape").decode(errors="replace")
-
-
-def to_system(name: str) -> str:
-    """A name for a file, in UTF-8 whatever the locale."""
-    return os.fsdecode(name.encode())
 
 
 def some(names: Sequence[object], most: int = 3) -> str:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.special import ndtri, stdtrit
 
 from optscout.arrays import Floats
 
@@ -32,7 +33,7 @@ def estimate(
     statistic: Callable[[Floats], Floats] = lambda means: means[:, 0],
     seed: int = 0,
 ) -> Estimate:
-    """A statistic of the columns' means, by default the first column's mean.
+    """A statistic of the columns' means, by default the first column's mean, after `widening`.
 
     Parameters
     ----------
@@ -46,7 +47,8 @@ def estimate(
     sums = group_sums(columns, np.arange(len(columns)) if groups is None else groups)
     totals = np.vstack([sums.sum(axis=0), resample(sums, seed)])
     found = statistic(totals[:, 1:] / totals[:, :1])
-    low, high = interval(found[1:]) if len(sums) > 1 else (np.nan, np.nan)
+    ends = interval(found[1:]) if len(sums) > 1 else np.full(2, np.nan)
+    low, high = found[0] + widening(len(sums)) * (ends - found[0])
     return Estimate(float(found[0]), float(low), float(high))
 
 
@@ -67,6 +69,15 @@ def interval(resampled: Floats, confidence: float = CONFIDENCE) -> Floats:
     """The two ends, along the first axis. They are among the values, so infinities are kept."""
     tail = (1 - confidence) / 2
     return np.quantile(resampled, [tail, 1 - tail], axis=0, method="inverted_cdf")
+
+
+def widening(n: int) -> float:
+    """The factor by which a percentile interval from n groups is too narrow (Hesterberg, 2015).
+
+    It takes their variance as known, and divides by n where Student's t would by n − 1.
+    """
+    upper = (1 + CONFIDENCE) / 2
+    return float(np.sqrt(n / max(n - 1, 1)) * stdtrit(n - 1, upper) / ndtri(upper))
 
 
 def batches() -> Iterator[int]:

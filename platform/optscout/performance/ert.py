@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from optscout.arrays import Floats, Ints
-from optscout.performance.bootstrap import group_sums, interval, resample
+from optscout.performance.bootstrap import group_sums, interval, resample, widening
 from optscout.performance.runs import balanced, cells, hit_times, weights
 
 PERCENTILES = (10, 90)
@@ -52,7 +52,7 @@ def ert_table(runs: pd.DataFrame, targets: ArrayLike) -> pd.DataFrame:
 
 
 def ert_intervals(runs: pd.DataFrame, target: float, seed: int) -> pd.DataFrame:
-    """`ert_table` at one target, with a 95% percentile bootstrap interval over runs.
+    """`ert_table` at one target, with a 95% bootstrap interval over runs, after `widening`.
 
     `high` is infinite where over 2.5% of the resamples hold no success. `low` and `high` are
     NaN where resampling says nothing: with no success, or with a single run. A cell's interval
@@ -73,7 +73,9 @@ def ert_intervals(runs: pd.DataFrame, target: float, seed: int) -> pd.DataFrame:
         for block in np.array_split(alike, 1 + len(alike) // 1000):
             rows = order[starts[block, None] + np.arange(n)]
             totals = (resample(each[rows].T, seed) for each in (spent, succeeded))
-            bounds[:, block] = interval(per_success(*totals))
+            ert = table["ert"].to_numpy()[block]
+            ends = ert * (interval(per_success(*totals)) / ert) ** widening(n)
+            bounds[:, block] = np.maximum(ends, 1)
     return table.assign(low=bounds[0], high=bounds[1])
 
 

@@ -87,7 +87,10 @@ def families(scores: pd.DataFrame) -> list[str]:
 def lead(scores: pd.DataFrame, of: str, over: Sequence[str]) -> Estimate:
     """How far one column's mean lies above the highest mean among others.
 
-    Each resample draws whole families, and finds its own best rival.
+    Each resample draws whole families, and finds its own best rival. The scores are shares.
     """
     columns = scores[[of, *over]]
-    return estimate(columns, families(scores), lambda means: means[:, 0] - means[:, 1:].max(axis=1))
+    found = estimate(
+        columns, families(scores), lambda means: means[:, 0] - means[:, 1:].max(axis=1)
+    )
+    return Estimate(*np.clip(found, -1, 1).tolist())

@@ -8,7 +8,7 @@ import pandas as pd
 from optscout.arrays import Floats
 from optscout.formats.reference import best_of_2009
 from optscout.performance.ert import restart_ecdfs
-from optscout.performance.runs import is_relative, targets_down_to
+from optscout.performance.runs import is_relative
 from optscout.report import curves
 from optscout.report.grid import Grid, Scale
 from optscout.report.plot import Plot
@@ -18,17 +18,16 @@ from optscout.report.words import count, plain
 
 def plots(view: View) -> Iterator[Plot]:
     """Parts whose targets are all relative have their data profiles instead."""
-    targets = targets_down_to(view.results.precision)
-    caption = (
-        "How much each optimizer has achieved within a budget; higher is better. "
-        f"Over {count(len(targets), 'target')} from {plain(targets[0])} down to "
-        f"{plain(targets[-1])}, the finest that runs pursued, with failed runs restarted by "
-        "simulation. A curve turns dotted after the optimizer's longest run, where only those "
-        "restarts add to it."
-    )
     for part, runs in curves.comparable_runs(view):
         if is_relative(runs).all():
             continue
+        targets = view.targets(part)
+        caption = (
+            "How much each optimizer has achieved within a budget; higher is better. "
+            f"Over {count(len(targets), 'target')} from {plain(targets[0])} down to "
+            f"{plain(targets[-1])}, with failed runs restarted by simulation. A curve turns dotted "
+            "after the optimizer's longest run, where only those restarts add to it."
+        )
         shares = restart_ecdfs(runs, targets, curves.budgets_for(runs, 200, beyond=20))
         longest, groups = curves.lengths(runs), curves.by_group(view, shares)
         yield _grid(view, groups, longest, targets).plot(

@@ -116,6 +116,8 @@ def _caveats(view: View) -> Iterator[str]:
     if imported and len(view.algorithms) > 1:
         whose = listing(imported, most=4) if results.budgets else "all optimizers"
         yield f"Results for {whose} were imported. If one failed, its longest run is its budget."
+    if imported and (view.problems["suite"] == "bbob-hard").any():
+        yield "Imported runs of bbob stand for bbob-hard, though they were free to leave its box."
     for sweep in results.sweeps:
         if len(options := list(sweep.values.columns)) > 1:
             yield f"Values in brackets after {sweep.name} are those of {listing(options)}."

@@ -1,6 +1,7 @@
 """Keeping a report in the workspace, and knowing when the one there is still current."""
 
 import math
+import re
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,8 +17,9 @@ if TYPE_CHECKING:
 REPORT = "report"
 PAGE = f"{REPORT}/report.html"
 _RECORD = f"{REPORT}/summary.json"
+_LINK = re.compile(r'href="((?:figures|tables)/[\w-]+\.\w+)"')
 # Raise this whenever the same results would get another verdict or page.
-_REVISION = 4
+_REVISION = 5
 
 
 def publish(
@@ -29,15 +31,16 @@ def publish(
 
     store = workspace.store
     store.delete(_RECORD)
+    # The page links to every file of its own, and others are the user's.
+    earlier = _LINK.findall((store.read(PAGE) or b"").decode(errors="replace"))
     with TemporaryDirectory() as folder:
         write_report(results, Path(folder))
         files = [path for path in Path(folder).rglob("*") if path.is_file()]
         names = {f"{REPORT}/{path.relative_to(folder).as_posix()}": path for path in files}
         for name, path in names.items():
             store.write(name, path.read_bytes())
-    for part in ("figures", "tables"):
-        for stale in set(store.names(f"{REPORT}/{part}")) - names.keys():
-            store.delete(stale)
+    for stale in {f"{REPORT}/{name}" for name in earlier} - names.keys():
+        store.delete(stale)
     summary = Summary(verdict(results), _metrics(results), selector)
     record = {"source": _source(invocation), "complete": results.complete, **asdict(summary)}
     workspace.write_record(_RECORD, record)

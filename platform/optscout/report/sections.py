@@ -24,6 +24,7 @@ from optscout.report.blocks import Block, Folded, Listing, Section, Terms, first
 from optscout.report.rival import remark
 from optscout.report.view import View
 from optscout.report.words import COST_IN_WORDS, PROTOCOLS, charges_features, plain
+from optscout.workspace.secrets import redact
 
 # Each makes the figures or tables of one kind. The page folds all but the first of them.
 _COMPARISONS = (
@@ -128,7 +129,7 @@ def _study(view: View) -> Iterator[Block]:
         "exploratory landscape analysis and cost-sensitive learning”, GECCO 2012."
     )
     versions = " · ".join(map("\N{NO-BREAK SPACE}".join, view.results.versions.items()))
-    yield Listing("study-file", "The study file", versions, view.results.study_text)
+    yield Listing("study-file", "The study file", versions, redact(view.results.study_text))
 
 
 SECTIONS = (

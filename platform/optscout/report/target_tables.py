@@ -9,7 +9,7 @@ import pandas as pd
 from optscout.formats import reference
 from optscout.performance.ert import ert_table, runtime_percentiles
 from optscout.performance.rank_tests import LEVEL, best_against_rest
-from optscout.performance.runs import PROBLEM, is_relative, natural_key, optima, targets_down_to
+from optscout.performance.runs import PROBLEM, is_relative, natural_key, optima
 from optscout.report.table import Cell, Table
 from optscout.report.view import MOST_FUNCTIONS, Part, View, slug
 from optscout.report.words import count, number, plain
@@ -21,10 +21,10 @@ _STARS = (LEVEL, 0.01, 0.001)
 def tables(view: View) -> Iterator[Table]:
     """For each part, a table for each group of functions, so that each fits a column."""
     runs = view.results.runs.assign(optimum=optima(view.results.runs))
-    runs, finest = runs[~is_relative(runs)], targets_down_to(view.results.precision)[-1]
-    shown = [target for target in TARGETS if target >= finest] or [finest]
+    runs = runs[~is_relative(runs)]
     for part in view.parts:
-        own = runs[part.holds(runs)]
+        own, finest = runs[part.holds(runs)], view.targets(part)[-1]
+        shown = [target for target in TARGETS if target >= finest] or [finest]
         if not 0 < (problems := len(own.groupby(PROBLEM))) <= MOST_FUNCTIONS:
             continue
         data, is_of_2009 = measured(own, list(dict.fromkeys([*shown, finest])))

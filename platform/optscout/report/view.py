@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from optscout.arrays import Bools
+from optscout.arrays import Bools, Floats
 from optscout.performance.costs import CostMatrix, summarise_costs
 from optscout.performance.pairs import Pairs
 from optscout.performance.rank_tests import LEVEL
-from optscout.performance.runs import PROBLEM, in_reading_order, is_relative
+from optscout.performance.runs import PROBLEM, in_reading_order, is_relative, targets_down_to
 from optscout.report.words import RELATIVE_COST, function_name, plain
 from optscout.study.findings import Findings, Validated
 
@@ -199,6 +199,11 @@ class View:
     @cached_property
     def _by_cost(self) -> list[str]:
         return list(dict.fromkeys([*self.summary.index, *self.algorithms]))
+
+    def targets(self, part: Part) -> Floats:
+        """COCO's, down to where runs were stopped. For constrained problems they end at 1e-6."""
+        finest = 1e-6 if part.suite == "bbob-constrained" else 0
+        return targets_down_to(max(finest, self.results.precision))
 
     def brief(self, algorithm: str) -> str:
         """A name for tight places: a sweep's setting has its values without their options."""

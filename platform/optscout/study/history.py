@@ -9,6 +9,7 @@ from optscout.study import migrations
 from optscout.study.plan import Plan
 from optscout.study.spec import Study
 from optscout.study.versions import installed
+from optscout.workspace.secrets import masked, redact
 from optscout.workspace.workspace import Workspace, unique_name
 
 State: TypeAlias = Literal["complete", "failed", "stopped"]
@@ -76,11 +77,13 @@ class Outcome:
 
 def begin(workspace: Workspace, plan: Plan, missing: int, tick: str | None = None) -> Invocation:
     study = plan.study.model_dump(mode="json")
+    for entry in study["optimizers"]:
+        entry["options"] = masked(entry["options"])
     invocation = Invocation(
         unique_name(),
         time.time(),
         study,
-        plan.text,
+        redact(plan.text),
         dict(plan.revisions),
         installed(_LIBRARIES),
         missing,

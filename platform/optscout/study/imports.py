@@ -14,13 +14,14 @@ from optscout.errors import InputError, OptscoutError, unknown
 from optscout.formats.bundle import ARCHIVE_SUFFIX
 from optscout.formats.published import fetch
 from optscout.formats.sources import read_source
-from optscout.formats.text import to_system
 from optscout.study.plan import Plan
 from optscout.study.spec import DataSource
 from optscout.workspace.shards import to_parquet
 from optscout.workspace.workspace import Workspace
 
 PROBLEM = ["suite", "function", "dimension"]
+# Suites that differ from one of COCO's only in that their box is hard, and so take its data.
+SAME_FUNCTIONS = {"bbob-hard": "bbob"}
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,11 @@ class Imported:
 
 def import_source(source: DataSource, folder: Path, plan: Plan) -> Imported:
     """Read an archive or an ERT table, and keep the rows on the study's problems."""
+    suites = [problems.suite for problems in plan.study.problems]
     if source.published:
-        suites = [problems.suite for problems in plan.study.problems]
-        path = fetch(source.published, next((s for s in suites if s.startswith("bbob")), "bbob"))
+        path = fetch(source.published, *(SAME_FUNCTIONS.get(suite, suite) for suite in suites))
     else:
-        path = folder / Path(to_system(source.origin)).expanduser()
+        path = folder / Path(source.origin).expanduser()
     frame = read_source(path, at_budgets=plan.study.costs.measure == "fixed-budget")
     for name in source.algorithms or ():
         if name not in (present := set(frame["algorithm"])):
@@ -57,11 +58,16 @@ def import_source(source: DataSource, folder: Path, plan: Plan) -> Imported:
         if plan.study.costs.measure != "ert":
             raise InputError(f"an ERT table cannot give the measure {plan.study.costs.measure!r}")
         frame = at_target(frame, plan.study.target)
+    held = set(frame["suite"])
+    for ours, theirs in SAME_FUNCTIONS.items():
+        if ours in suites and ours not in held:
+            same = frame[frame["suite"] == theirs].assign(suite=ours)
+            frame = pd.concat([frame, same], ignore_index=True) if len(same) else frame
     wanted = {(problem.suite, problem.function, problem.dimension) for problem in plan.problems}
     kept = frame[pd.MultiIndex.from_frame(frame[PROBLEM]).isin(wanted)]
     if kept.empty:
-        held = "; ".join(f"{c} {', '.join(map(str, frame[c].unique()[:24]))}" for c in PROBLEM)
-        raise InputError(f"{source.origin} has none of the study's problems, only {held}")
+        listed = "; ".join(f"{c} {', '.join(map(str, frame[c].unique()[:24]))}" for c in PROBLEM)
+        raise InputError(f"{source.origin} has none of the study's problems, only {listed}")
 
     content = to_parquet(pa.Table.from_pandas(kept, preserve_index=False))
     coverage = {

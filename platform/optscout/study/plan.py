@@ -22,7 +22,8 @@ class Plan:
     revisions : mapping
         The revision or digest of each optimizer, suite, own problem, feature group, data source and
         experiment. They are stored with the study, so that its keys can be derived again without
-        the user's files, and by a release whose optimizers have changed.
+        the user's files, and by a release whose optimizers have changed. Options that hold a
+        secret are stored masked, so their `digest_of` is here too.
     code : mapping
         Users' code under the same names. Only a plan that is to be executed needs it.
     """
@@ -65,7 +66,7 @@ class Plan:
         for entry in sorted(study.settings, key=study.budget_of, reverse=True):
             name = f"optimizer:{entry.shown}"
             revision, code = self.revisions[name], self.code.get(name)
-            optimizer = fingerprint(entry.shown, entry.name, entry.options, revision)
+            optimizer = self.revisions.get(f"options:{entry.shown}") or self.digest_of(entry)
             for problem in self.problems_of(entry):
                 budget = self.budget(study.budget_of(entry), problem.dimension)
                 stem = f"run {seed} {self.identity(problem)} {optimizer} {budget} {precision!r}"
@@ -95,6 +96,11 @@ class Plan:
                     key, seed, problem, sample, points, groups, design.design, design.blocks, own
                 )
 
+    def digest_of(self, entry: OptimizerEntry) -> str:
+        """What a key says of an optimizer."""
+        revision = self.revisions[f"optimizer:{entry.shown}"]
+        return fingerprint(entry.shown, entry.name, entry.options, revision)
+
     @staticmethod
     def budget(per_dimension: float, dimension: int) -> int:
         return math.ceil(round(per_dimension * dimension, 6))
@@ -107,6 +113,9 @@ class Plan:
         """Equal for two plans only if they lead to the same results."""
         # Leaving defaults out keeps this stable when a later release adds a key.
         keys = self.study.model_dump(mode="json", exclude_defaults=True, exclude={"execution"})
+        for entry, dumped in zip(self.study.optimizers, keys.get("optimizers", ()), strict=True):
+            if f"options:{entry.settings[0].shown}" in self.revisions:
+                del dumped["options"]
         return fingerprint(keys, dict(self.revisions))
 
     def identity(self, problem: ProblemId) -> str:

@@ -1,6 +1,7 @@
 """From a study file to a plan: all the checks that need code or data, made before any work."""
 
 import inspect
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -19,6 +20,7 @@ from optscout.study.plan import Plan
 from optscout.study.revisions import of_instance, of_suites, resting_on
 from optscout.study.spec import OptimizerEntry, Study
 from optscout.study.units.problem import ProblemId
+from optscout.workspace.secrets import holds_credentials, masked
 
 MAX_BUDGET_PER_DIMENSION = 1e12
 
@@ -27,6 +29,7 @@ def prepare(file: StudyFile) -> tuple[Plan, dict[str, bytes]]:
     """Check a study, and return its plan and the outside data to store with it, by file name."""
     study = file.study
     _check_size(study)
+    _refuse_credentials(study.model_dump(mode="json"), "")
     for i, problems in enumerate(study.problems):
         with blaming(f"problems.{i}"):
             SUITES[problems.suite].check()
@@ -34,6 +37,9 @@ def prepare(file: StudyFile) -> tuple[Plan, dict[str, bytes]]:
                 raise InputError(f"a scout cannot take the constraints of {problems.suite}")
     revisions, code = _revisions(file)
     plan = Plan(study, file.text, revisions, code)
+    for entry in study.optimizers:
+        if masked(entry.options) != entry.options:
+            revisions |= {f"options:{each.shown}": plan.digest_of(each) for each in entry.settings}
     if len({str(problem) for problem in plan.problems}) < len(plan.problems):
         raise InputError("problems: two tables name the same problem")
 
@@ -64,6 +70,18 @@ def prepare(file: StudyFile) -> tuple[Plan, dict[str, bytes]]:
         experiment.check(coverage)
         revisions |= experiment.revisions()
     return plan, imports
+
+
+def _refuse_credentials(value: object, place: str) -> None:
+    """An optimizer's options are stored masked. All else is needed as it is, and is shown."""
+    if isinstance(value, str) and holds_credentials(value):
+        raise InputError(
+            f"{place[1:]}: this URI holds credentials, which results would show; have your code "
+            "read them from the environment"
+        )
+    if isinstance(value, dict | list) and not re.fullmatch(r"\.optimizers\.\d+\.options", place):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            _refuse_credentials(item, f"{place}.{key}")
 
 
 def _check_suites(plan: Plan, entry: OptimizerEntry, problems: Iterable[ProblemId]) -> None:

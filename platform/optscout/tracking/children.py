@@ -11,6 +11,7 @@ import numpy as np
 
 from optscout.problems.problem import span
 from optscout.study.units import digest
+from optscout.workspace.secrets import redact
 
 # An invocation with more units than this gets a child per group of units. At about 25 ms a run,
 # single children would cost more than many studies do.
@@ -74,6 +75,8 @@ def grouped(children: Iterable[Child]) -> Iterator[Child]:
 def _run(row: dict[str, Any], target: float) -> Child:
     names = (*_PROBLEM, "repetition", "budget", "options", "revision", "stop_reason")
     params = {"kind": "run", "optimizer": row["algorithm"]} | {name: row[name] for name in names}
+    # Earlier releases stored these unmasked.
+    params |= {name: redact(row[name]) for name in ("options", "stop_reason")}
     metrics = {"evaluations": row["evaluations"]}
     times, values, curve = row["trace_evaluations"], row["trace_values"], []
     if values:

@@ -13,6 +13,7 @@ from optscout.report.publish import PAGE, REPORT, published
 from optscout.study.history import Invocation, Outcome
 from optscout.tracking.experiment import KEY, ROLE, Experiment, plain
 from optscout.tracking.registry import register
+from optscout.workspace.secrets import redact
 from optscout.workspace.workspace import Workspace
 
 REPORT_RUN, _HOLDS = "optscout.report_run", "optscout.report"
@@ -32,7 +33,7 @@ def open_parent(experiment: Experiment, invocation: Invocation, existing: Run | 
     params |= {"kind": "study", "measure": study["costs"]["measure"]}
     params |= {f"version.{library}": number for library, number in invocation.versions.items()}
     client.log_batch(run.info.run_id, params=[Param(k, str(v)) for k, v in params.items()])
-    client.log_text(run.info.run_id, invocation.text, "study.toml")
+    client.log_text(run.info.run_id, redact(invocation.text), "study.toml")
     client.log_text(run.info.run_id, json.dumps(invocation.versions, indent=1), "versions.json")
     return run
 
@@ -86,7 +87,9 @@ def _log_failures(
     experiment: Experiment, workspace: Workspace, invocation: Invocation, run_id: str
 ) -> None:
     rows = workspace.table("failures", ["unit", "cause", "traceback"]).to_pandas()
-    experiment.log_table(run_id, "failures.csv", rows[rows["invocation"] == invocation.id])
+    rows = rows[rows["invocation"] == invocation.id]
+    texts = {column: rows[column].map(redact) for column in ("cause", "traceback")}
+    experiment.log_table(run_id, "failures.csv", rows.assign(**texts))
 
 
 def _literal(text: str) -> str:

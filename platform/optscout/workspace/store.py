@@ -3,7 +3,6 @@
 import errno
 import logging
 import os
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -15,11 +14,10 @@ from pyarrow import fs
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_exponential
 
 from optscout.errors import InputError, OptscoutError
-from optscout.workspace.secrets import redact
+from optscout.workspace.secrets import holds_credentials, redact
 
 PATIENCE = 60  # Seconds for which a failing remote store is retried.
 
-_CREDENTIALS = re.compile(r"://[^/]*:[^?]*@|[?&][\w-]*(key|secret|token|password)[\w-]*=", re.I)
 _REFUSALS = ("ACCESS_DENIED", "INVALID_ACCESS_KEY_ID", "SIGNATURE_DOES_NOT_MATCH", "NO_SUCH_BUCKET")
 
 Result = TypeVar("Result")
@@ -36,7 +34,7 @@ class Store:
     def __init__(self, location: str) -> None:
         if "://" not in location:
             self._fs, self._root = fs.LocalFileSystem(), Path(location).expanduser().as_posix()
-        elif _CREDENTIALS.search(location):
+        elif holds_credentials(location):
             raise InputError(
                 "the workspace URI holds credentials; set AWS_ACCESS_KEY_ID and "
                 "AWS_SECRET_ACCESS_KEY in the environment instead"

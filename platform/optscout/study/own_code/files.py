@@ -57,12 +57,14 @@ def gather(address: str, folder: Path, extra_files: Sequence[str] = ()) -> FileC
         root, module = script.parent, script.stem
 
     inner = sources([module], root, (), by_name=False)
-    installed = {} if inner else _installed(module)
+    installed, package = ({}, {}) if inner else _installed(module)
     inner |= data_files(extra_files, [root, folder])
     listed = [name[:-3].replace("/", ".") for name in inner if name.endswith(".py")]
     reached = sources(listed, root, [folder, Path.cwd()])
     helpers = {name: source for name, source in reached.items() if name not in inner}
-    revision = digest(installed | inner) + (f"+{HELPERS}={digest(helpers)}" if helpers else "")
+    revision = digest(installed | inner)
+    for part, files in ((HELPERS, helpers), ("package", package)):
+        revision += f"+{part}={digest(files)}" if files else ""
     return FileCode(module, attribute, revision, inner, helpers)
 
 
@@ -83,29 +85,35 @@ def data_files(names: Sequence[str], roots: Sequence[Path]) -> dict[str, Source]
         paths[Path(name).as_posix()] = found[0]
     if sum(path.stat().st_size for path in paths.values()) > MAX_BYTES:
         raise InputError(f"files: more than {MAX_BYTES:,} bytes; install large data on the workers")
-    return {name: Source(path.read_bytes(), str(path.resolve())) for name, path in paths.items()}
+    return {name: Source.of(path) for name, path in paths.items()}
 
 
 def sources(
-    modules: Iterable[str], root: Path | None, outer: Sequence[Path], *, by_name: bool = True
+    modules: Iterable[str],
+    root: Path | None,
+    outer: Sequence[Path],
+    *,
+    by_name: bool = True,
+    within: str | None = None,
 ) -> dict[str, Source]:
     """The modules' files, and those that they import, however deeply.
 
     A file in `root` comes before a library of its name, and one in `outer` after. With `by_name`,
-    calls such as `import_module("helper")` count too.
+    calls such as `import_module("helper")` count too. `within` names the one package to follow.
     """
     found: dict[str, Source] = {}
     waiting = list(modules)
     while waiting:
         parts = waiting.pop().split(".")
+        if within not in (None, parts[0]):
+            continue
         stems = ["/".join(parts[: i + 1]) for i in range(len(parts))]
         names = [name for stem in stems for name in (f"{stem}.py", f"{stem}/__init__.py")]
         for folder in filter(None, [root, *outer]):
             present = [name for name in names if (folder / name).is_file()]
             if present and (folder is root or not is_library(parts[0])):
                 for name in set(present) - found.keys():
-                    path = (folder / name).resolve()
-                    found[name] = Source(path.read_bytes(), str(path), folder is not root)
+                    found[name] = Source.of(folder / name, folder is not root)
                     waiting.extend(_imports(found[name].content, name, by_name))
                 break
     return dict(sorted(found.items()))
@@ -129,13 +137,18 @@ def _imports(source: bytes, name: str, by_name: bool) -> Iterator[str]:
                     yield module.lstrip(".")
 
 
-def _installed(module: str) -> dict[str, Source]:
-    """An installed module's own file. Its package's other files count through `revision`."""
+def _installed(module: str) -> tuple[dict[str, Source], dict[str, Source]]:
+    """An installed module's own file, and the others of its package that it imports."""
     try:
         spec = find_spec(module)
     except (ImportError, ValueError):
         spec = None
     if spec is None:
         raise InputError(f"there is no module {module!r}, beside the study or installed")
-    origin = spec.origin if spec.has_location else None
-    return {module: Source(Path(origin).read_bytes(), origin)} if origin else {}
+    if not (spec.has_location and spec.origin):
+        return {}, {}
+    own, top = Source.of(Path(spec.origin)), module.partition(".")[0]
+    root = Path(spec.origin).parents[module.count(".") + bool(spec.submodule_search_locations)]
+    # Built-in optimizers have revisions of their own.
+    reached = {} if top == "optscout" else sources([module], root, (), within=top)
+    return {module: own}, {k: each for k, each in reached.items() if each.origin != own.origin}

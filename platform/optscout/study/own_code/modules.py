@@ -3,6 +3,7 @@
 So two folders may each have a `helper.py`, and so may the program that runs a study inline.
 """
 
+import stat
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -31,6 +32,12 @@ class Source:
     content: bytes = field(repr=False)
     origin: str
     outer: bool = False
+    executable: bool = False
+
+    @classmethod
+    def of(cls, path: Path, outer: bool = False) -> "Source":
+        path = path.resolve()
+        return cls(path.read_bytes(), str(path), outer, bool(path.stat().st_mode & stat.S_IXUSR))
 
 
 def namespace(*parts: Mapping[str, Source]) -> "_Namespace":
@@ -64,6 +71,7 @@ class _Namespace:
             path = Path(self._root, name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(source.content)
+            path.chmod(0o700 if source.executable else 0o600)
             if path.suffix == ".py":
                 steps = PurePosixPath(name.removesuffix(".py").removesuffix("/__init__")).parts
                 self._names |= {".".join(steps[: i + 1]) for i in range(len(steps))}

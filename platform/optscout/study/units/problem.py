@@ -17,6 +17,7 @@ from optscout.study.own_code import OwnCode
 from optscout.study.spec import OwnProblem
 from optscout.study.units import Row, Unit, digest
 from optscout.study.versions import CORE
+from optscout.workspace.secrets import redact
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +116,7 @@ class BudgetedUnit(ProblemUnit):
             # As in COCO, a runtime counts the calls of both the function and the constraints.
             "evaluations": run.evaluations + run.constraint_evaluations,
             "constraint_evaluations": run.constraint_evaluations,
-            "stop_reason": run.stop_reason,
+            "stop_reason": redact(run.stop_reason),
             "optimum": problem.optimum,
             "start_value": problem.start_value,
             "best_x": run.best_x,

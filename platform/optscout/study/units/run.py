@@ -11,6 +11,7 @@ from optscout.study.own_code import OwnCode
 from optscout.study.spec import OptimizerEntry
 from optscout.study.units import Row
 from optscout.study.units.problem import BudgetedUnit
+from optscout.workspace.secrets import masked
 
 
 @dataclass(frozen=True)
@@ -37,5 +38,5 @@ class RunUnit(BudgetedUnit):
         return self.record(noise, lambda objective: optimizer(objective, rng)) | {
             "algorithm": entry.shown,
             "optimizer": entry.name,
-            "options": json.dumps(entry.options, sort_keys=True),
+            "options": json.dumps(masked(entry.options), sort_keys=True),
         }
