@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from optscout.performance import profiles
+from optscout.performance.bootstrap import widening
 from optscout.performance.costs import cost_table
 from optscout.performance.ert import ert_table
 from optscout.performance.profiles import runtime_ecdfs
@@ -56,7 +57,8 @@ def scores(functions, **columns):
 def test_the_lead_resamples_whole_families():
     # Three fits of one family count once: a quarter of all resamples hold them alone.
     table = scores(["RAT42LS", "RAT43LS", "WEEDS", "YFIT"], a=[1, 1, 1, 0], b=0.5, c=[0, 0, 0, 1])
-    assert profiles.lead(table, "a", ["b", "c"]) == (0.25, -1, 1)
+    lead, *ends = profiles.lead(table, "a", ["b", "c"])
+    assert (lead, *(lead + (np.array(ends) - lead) / widening(2))) == pytest.approx((0.25, -1, 0.5))
     np.testing.assert_array_equal(profiles.lead(table[:3], "a", ["b"]), [0.5, np.nan, np.nan])
 
 

@@ -87,10 +87,7 @@ def families(scores: pd.DataFrame) -> list[str]:
 def lead(scores: pd.DataFrame, of: str, over: Sequence[str]) -> Estimate:
     """How far one column's mean lies above the highest mean among others.
 
-    Each resample draws whole families, and finds its own best rival. The scores are shares.
+    Each resample draws whole families, and finds its own best rival.
     """
     columns = scores[[of, *over]]
-    found = estimate(
-        columns, families(scores), lambda means: means[:, 0] - means[:, 1:].max(axis=1)
-    )
-    return Estimate(*np.clip(found, -1, 1).tolist())
+    return estimate(columns, families(scores), lambda means: means[:, 0] - means[:, 1:].max(axis=1))

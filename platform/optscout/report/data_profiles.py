@@ -90,6 +90,7 @@ def _table(view: View, settings: _Settings) -> Iterator[Table]:
             means = scores.mean().round(12)  # So that equal shares tie.
             best, *others = map(str, means.sort_values(ascending=False, kind="stable").index)
             lead = profiles.lead(scores, best, others) if others else _NO_LEAD
+            lead = profiles.Estimate(*np.clip(lead, -1, 1))  # No share leads by more.
             size = {"problems": len(scores), "families": len(set(profiles.families(scores)))}
             records += [
                 {"setting": title, "budget": budget, **size, "algorithm": name, "share": share}
