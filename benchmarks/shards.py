@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 
 from optscout.study.executor import InlineExecutor
 from optscout.study.loading import load_study
-from optscout.workspace.merge import merge_shards
 from optscout.workspace.workspace import Workspace
+from optscout.workspace.writer import merge_shards
 from optscout_jobs.coordinator import Options, open_study, run_study
 
 from .scale import OPTSCOUT, STUDY, UNITS_PER_REPETITION

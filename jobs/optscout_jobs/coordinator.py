@@ -22,9 +22,8 @@ from optscout.study.revisions import inherit
 from optscout.study.status import Status, status
 from optscout.study.units import Unit
 from optscout.tracking.tracker import Tracker
-from optscout.workspace.merge import merge_shards
 from optscout.workspace.workspace import Workspace
-from optscout.workspace.writer import ShardWriter
+from optscout.workspace.writer import ShardWriter, merge_shards
 from optscout_workers.executor import RayExecutor
 
 TRACKING_GRACE = 30  # Seconds past a time limit in which MLflow may still catch up.

@@ -10,8 +10,8 @@ from unittest.mock import Mock
 import pytest
 from pyarrow import fs
 
-from optscout.workspace.merge import MANY, merge_shards
 from optscout.workspace.workspace import MANIFEST, Workspace
+from optscout.workspace.writer import MANY, merge_shards
 
 from .lab import BIN
 

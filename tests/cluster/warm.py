@@ -24,7 +24,7 @@ from optscout.report.plot import Plot
 from optscout.study.executor import InlineExecutor
 from optscout.study.loading import load_study
 from optscout.tracking import tracker
-from optscout.workspace import merge
+from optscout.workspace import writer
 from optscout_jobs import cli
 from optscout_jobs.coordinator import Options, open_study, run_study
 
@@ -100,7 +100,7 @@ def save_blank(plot, folder):
 if __name__ == "__main__":
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    Plot.save, Plot.for_phone, merge.MANY = save_blank, lambda plot: b"", 2
+    Plot.save, Plot.for_phone, writer.MANY = save_blank, lambda plot: b"", 2
     with TemporaryDirectory() as scratch:
         built_in = 'optimizers=["bfgs", "ls-fminbnd", "ls-step"]'
         study = load_study(str(Path(__file__).with_name("study") / "selector.toml"), [built_in])

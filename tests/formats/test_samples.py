@@ -11,7 +11,7 @@ from sklearn.model_selection import RandomizedSearchCV
 
 from optscout import InputError
 from optscout.errors import DataWarning
-from optscout.formats import layout, samples
+from optscout.formats import samples, sheet
 from optscout.formats.samples import read_sample
 
 pytestmark = pytest.mark.filterwarnings("error::optscout.errors.DataWarning")
@@ -190,8 +190,8 @@ def test_trials_that_were_cut_short_are_left_out(write):
 def test_an_oversized_sample_is_refused_before_its_end_is_read(write, monkeypatch):
     monkeypatch.setattr(samples, "MAX_POINTS", 50)
     assert len(read_sample(write("s.csv", "Title\nx1,y\n" + "0.5,1.5\n" * 50))[1]) == 50
-    made, Row = [], layout.Row
-    monkeypatch.setattr(layout, "Row", lambda *row: made.append(1) or Row(*row))
+    made, Row = [], sheet.Row
+    monkeypatch.setattr(sheet, "Row", lambda *row: made.append(1) or Row(*row))
     for rows in (51, 100_000):
         with pytest.raises(InputError, match="limit of 50 rows"):
             read_sample(write("s.csv", "x1,y\n" + "0.5,1.5\n" * rows))

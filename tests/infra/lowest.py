@@ -10,7 +10,7 @@ import pandas as pd
 import psycopg2  # noqa: F401
 
 import optscout
-from optscout.workspace import merge
+from optscout.workspace import writer
 from optscout.workspace.workspace import Workspace
 
 STUDY = """
@@ -42,8 +42,8 @@ if __name__ == "__main__":
     Path("tiny.toml").write_text(STUDY)
     print(call("run", "tiny.toml", "--workspace", "why?", "--workers", "1"))
     assert list(Path("why?/report/figures").glob("*.pdf"))
-    merge.MANY = 1
-    merge.merge_shards(Workspace("why?"))
+    writer.MANY = 1
+    writer.merge_shards(Workspace("why?"))
     assert "tiny: complete" in call("status", "why?")
     for kind in ("coco", "aslib", "csv"):
         call("export", "why?", "--to", kind, "--output", kind)

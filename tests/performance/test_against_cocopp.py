@@ -8,7 +8,7 @@ from optscout.formats.coco_export import write_coco
 from optscout.formats.sources import read_source
 from optscout.performance.costs import cost_table
 from optscout.performance.ert import ert_table, restart_ecdfs
-from optscout.report.target_tables import TARGETS, measured
+from optscout.report.ert_tables import TARGETS, measured
 
 BUDGETS = [10, 100, 1000, 100_000]
 THEIRS = f"""

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 from matplotlib.text import Text
 
-from optscout.report.optimizer_plots import relative_cost_plots
 from optscout.report.plot import house_style
+from optscout.report.relative_costs import relative_cost_plots
 from optscout.report.table import Cell, Table, latex_text
 from optscout.report.view import View
 

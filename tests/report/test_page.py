@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from optscout.performance.costs import cost_matrix
-from optscout.report import convergence, optimizer_tables, winner
+from optscout.report import curves, ert_tables, relative_costs, winner
 from optscout.report.grid import Grid
 from optscout.report.page import write_report
 from optscout.report.rival import against_rival, remark
@@ -84,7 +84,7 @@ def test_a_thousand_functions_make_a_small_page_and_full_files(make_results, tmp
 
 def test_other_measures_show_their_own_costs(make_results):
     results = make_results(functions=2, measure="fixed-budget", budget=20)
-    (table,) = optimizer_tables.cost_tables(View(results))
+    (table,) = relative_costs.cost_tables(View(results))
     runs = results.runs.query("algorithm == 'b' and function == '1'")
     error = np.exp(np.mean([np.log(values[-1]) for values in runs["trace_values"]]))
     assert table.rows[0][2].text == number(error, 3)
@@ -93,7 +93,7 @@ def test_other_measures_show_their_own_costs(make_results):
 def test_convergence_is_drawn_on_log_scales(make_results, monkeypatch):
     results = make_results(functions=1, budget=20)
     monkeypatch.setattr(Grid, "plot", lambda grid, *words: grid)
-    (grid,) = convergence.plots(View(results))
+    (grid,) = curves.convergence_plots(View(results))
     assert (grid.x.log, grid.y.log) == (True, True)
     runs = results.runs.query("algorithm == 'a'")
     for budget, drawn in np.transpose(grid.panels[0].marks[0][:2])[1::9]:
@@ -104,7 +104,7 @@ def test_convergence_is_drawn_on_log_scales(make_results, monkeypatch):
 
 def test_too_few_runs_for_a_star_are_told_how_many_are_enough(make_results):
     def table(runs):
-        return next(optimizer_tables.ert_tables(View(make_results(("a", "b"), 4, instances=runs))))
+        return next(ert_tables.ert_tables(View(make_results(("a", "b"), 4, instances=runs))))
 
     enough = int(re.search(r"too few runs: (\d+) a problem.*study has 3", table(3).caption)[1])
     assert not (table(enough - 1).data["p_holm"] < 0.05).any()

@@ -6,10 +6,10 @@ from itertools import count
 import pyarrow.parquet as pq
 import pytest
 
-from optscout.workspace import merge
-from optscout.workspace.merge import merge_shards
+from optscout.workspace import writer
 from optscout.workspace.store import Store
 from optscout.workspace.workspace import Workspace
+from optscout.workspace.writer import merge_shards
 
 STAMP = ["key", "finished"]
 KEYS = [f"unit {i}" for i in range(5)]
@@ -22,8 +22,8 @@ class Killed(BaseException):
 @pytest.fixture(autouse=True)
 def _small_limits(monkeypatch):
     """So that a few shards merge, and into more than one."""
-    monkeypatch.setattr(merge, "MANY", 2)
-    monkeypatch.setattr(merge, "FULL", 300)
+    monkeypatch.setattr(writer, "MANY", 2)
+    monkeypatch.setattr(writer, "FULL", 300)
 
 
 @pytest.fixture
@@ -88,7 +88,7 @@ def merge_until_killed(folder, step):
 
 
 def test_a_merge_leaves_fewer_shards_and_then_rests(copies, monkeypatch):
-    monkeypatch.setattr(merge, "FULL", 10**6)
+    monkeypatch.setattr(writer, "FULL", 10**6)
     assert_heals(folder := copies())
     files = sorted(folder.rglob("*.parquet"))
     assert [path.parent.name for path in files] == ["failures", "runs"]

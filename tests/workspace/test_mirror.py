@@ -17,7 +17,7 @@ from optscout.study import history
 from optscout.tracking import database, mirror, parents
 from optscout.tracking.location import environment, sqlite_uri
 from optscout.tracking.mirror import Mirror
-from optscout.workspace import merge
+from optscout.workspace import writer
 from optscout.workspace.workspace import Workspace, unique_name
 
 RELEASED = Path(__file__).parents[1] / "study/released/format-1"
@@ -223,7 +223,7 @@ def test_a_report_is_stored_once(study, monkeypatch):
 
 
 def test_merges_under_the_mirror_lose_and_double_no_child(study, monkeypatch):
-    monkeypatch.setattr(merge, "MANY", 1)
+    monkeypatch.setattr(writer, "MANY", 1)
     name, other = study.begin(), study.begin()
     template = pq.read_table(min(study.folder.glob("runs/*"))).to_pylist()[0]
 
@@ -231,7 +231,7 @@ def test_merges_under_the_mirror_lose_and_double_no_child(study, monkeypatch):
         stamp = {"key": key, "invocation": invocation, "finished": finished}
         study.workspace.append("runs", [template | stamp])
 
-    following = study.mirror(name, lambda: merge.merge_shards(study.workspace))
+    following = study.mirror(name, lambda: writer.merge_shards(study.workspace))
     store("alone", name, 1e9)
     following.follow()
     store("contested", name, 3e9)

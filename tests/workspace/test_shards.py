@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from optscout.errors import InputError
-from optscout.workspace.merge import MANY, merge_shards
-from optscout.workspace.tables import ADDED, SCHEMAS
+from optscout.workspace.shards import ADDED, SCHEMAS
 from optscout.workspace.workspace import MANIFEST, Workspace, unique_name
+from optscout.workspace.writer import MANY, merge_shards
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from optscout.workspace import merge, writer
+from optscout.workspace import writer
 from optscout.workspace.store import StoreError
 from optscout.workspace.workspace import Workspace
 from optscout.workspace.writer import ShardWriter
@@ -24,7 +24,7 @@ def wait_until(condition):
 
 def test_a_long_stage_is_stored_and_merged_while_it_runs(workspace, monkeypatch):
     monkeypatch.setattr(writer, "MERGE_AFTER", 4)
-    monkeypatch.setattr(merge, "MANY", 2)
+    monkeypatch.setattr(writer, "MANY", 2)
     keys = [str(key) for key in range(20)]
     with ShardWriter(workspace, "only") as storing:
         for key in keys:  # Each row gets a shard of its own.

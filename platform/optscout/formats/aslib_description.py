@@ -8,8 +8,7 @@ from typing import Any
 import yaml
 
 from optscout.errors import InputError, unknown
-from optscout.formats.cells import to_number
-from optscout.formats.text import read_text
+from optscout.formats.text import read_text, to_number
 
 _COUNT_WORD = re.compile(r"(rel)?(ert|art)|sp1|n?(f|fun|func)?ev(al(uation)?)?s?|n?fes?|calls")
 

@@ -1,37 +1,66 @@
 """Runs from COCO's logs (Hansen et al., 2021), from the 2009 format to `bbob-new2`."""
 
 import posixpath
+import re
 from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from optscout.errors import InputError
 from optscout.formats.bundle import Bundle
-from optscout.formats.cells import to_name, to_number
-from optscout.formats.info_files import Entry, Item, read_entries
 from optscout.formats.ioh import from_old_log
 from optscout.formats.logs import (
     INTERRUPTED,
     UNMATCHED,
     Block,
+    LoggedRun,
     Notes,
-    Run,
     Series,
     read_blocks,
     suite_name,
 )
+from optscout.formats.text import to_name, to_number
 
 _BEST_COLUMN = 2
 _OLD_IOH = '"function evaluation"'
 # A data file has a row at least once a decade, so it ends within this factor of the index's value.
 _LOGGING_STEP = 10.5
 
+# An interrupted logger leaves no newline, so the next header can start in the middle of a line.
+_HEADER = re.compile(r"(?:suite\s*=[^,\n]*,\s*)?funcId\s*=")
+_FIELD = re.compile(r"""(\w+)\s*=\s*(?:(['"])(.*?)\2(?=\s*(?:,\s*\w+\s*=|,?\s*$|%))|([^,]*))""")
+_ITEM = re.compile(r"(\d+)\s*:\s*([\d.e+]+)\s*\|\s*(\S*)", re.IGNORECASE)
+_ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|[\\'])")
+
+
+class _Item(NamedTuple):
+    """A run as the index lists it. `evaluations` is None if the run never finished."""
+
+    instance: int
+    evaluations: int | None
+    value: str
+
+
+@dataclass(frozen=True)
+class _IndexEntry:
+    """One header with its list of runs. Keys of `fields` are in lower case."""
+
+    fields: dict[str, str]
+    function: str
+    dimension: int
+    data_path: str
+    items: tuple[_Item, ...]
+
 
 def read_coco(bundle: Bundle, notes: Notes) -> list[Series]:
     """Read every run that the `.info` files list. Values are f − f_opt."""
     # A restarted experiment appends to its data file, and lists it in a second entry.
-    by_data_file: dict[tuple[str, str], list[Entry]] = defaultdict(list)
+    by_data_file: dict[tuple[str, str], list[_IndexEntry]] = defaultdict(list)
     for name in bundle.names(".info"):
-        for entry in read_entries(bundle.text(name), f"{bundle.path / name}", notes):
+        for entry in _read_entries(bundle.text(name), f"{bundle.path / name}", notes):
             if data_file := bundle.beside(name, entry.data_path):
                 by_data_file[posixpath.dirname(name), data_file].append(entry)
             else:
@@ -74,7 +103,7 @@ def read_coco(bundle: Bundle, notes: Notes) -> list[Series]:
     return series
 
 
-def _suite(entry: Entry) -> str:
+def _suite(entry: _IndexEntry) -> str:
     # Old logs name no suite, and some name bbob for the noisy functions too.
     suite = suite_name(entry.fields.get("suite") or "") or "bbob"
     is_noisy = entry.function.isdecimal() and 101 <= int(entry.function) <= 130
@@ -116,7 +145,7 @@ def _same_run(one: Block, other: Block) -> bool:
     return np.allclose(one.values[i], other.values[j], rtol=1e-4, atol=0, equal_nan=True)
 
 
-def _without_copies(entries: list[Entry], name: str, notes: Notes) -> list[Entry]:
+def _without_copies(entries: list[_IndexEntry], name: str, notes: Notes) -> list[_IndexEntry]:
     distinct = [entry for place, entry in enumerate(entries) if entry not in entries[:place]]
     if len(distinct) < len(entries):
         notes.add("copies of other runs are read once", name)
@@ -124,8 +153,12 @@ def _without_copies(entries: list[Entry], name: str, notes: Notes) -> list[Entry
 
 
 def _match(
-    items: list[tuple[Entry, Item]], blocks: list[Block], by_value: bool, name: str, notes: Notes
-) -> list[tuple[Entry, Run]]:
+    items: list[tuple[_IndexEntry, _Item]],
+    blocks: list[Block],
+    by_value: bool,
+    name: str,
+    notes: Notes,
+) -> list[tuple[_IndexEntry, LoggedRun]]:
     """Pair the index's runs with the data file's, which only their order connects.
 
     Where one file has more runs than the other, those that fit nothing are passed over.
@@ -146,7 +179,7 @@ def _match(
         else:
             fits, length = is_last and not any(_fits(o, blocks[j], True) for _, o in items[i:]), 0
         if fits:
-            matched.append((entry, Run(item.instance, length, blocks[j])))
+            matched.append((entry, LoggedRun(item.instance, length, blocks[j])))
             if not length:
                 notes.add(INTERRUPTED, name)
         i, j = i + (fits or surplus < 0), j + (fits or surplus >= 0)
@@ -155,7 +188,7 @@ def _match(
     return matched
 
 
-def _fits(item: Item, block: Block, exactly: bool) -> bool:
+def _fits(item: _Item, block: Block, exactly: bool) -> bool:
     """Tell whether a block gets as far as the index says and, if `exactly`, no further."""
     listed = to_number(item.value)
     best = np.fmin.reduce(block.values)
@@ -166,3 +199,56 @@ def _fits(item: Item, block: Block, exactly: bool) -> bool:
     if exactly and best < 0.9 * listed - 1e-8:
         return False
     return bool(best <= _LOGGING_STEP * reached)
+
+
+def _read_entries(text: str, name: str, notes: Notes) -> list[_IndexEntry]:
+    """Read the entries of one `.info` file. A file of another kind has none."""
+    if re.search(r"indicator\s*=|suite\s*=\s*.bbob-biobj", text):
+        raise InputError(f"{name} holds multi-objective runs; only single objectives are supported")
+    starts = [match.start() for match in _HEADER.finditer(text) if not _in_comment(text, match)]
+    entries = []
+    for start, end in zip(starts, [*starts[1:], len(text)], strict=False):
+        header, *lines = text[start:end].split("\n")
+        fields = {
+            key.lower(): _unescape(quoted) if quote else bare.strip()
+            for key, quote, quoted, bare in _FIELD.findall(header)
+        }
+        function, dimension = fields.get("funcid", ""), fields.get("dim", "")
+        listed = _listed_runs(lines)
+        if not listed or not function or not dimension.isdecimal():
+            notes.add("incomplete index entries are left out", name)
+            continue
+        function = str(int(function)) if function.isdecimal() else function
+        entries += [_IndexEntry(fields, function, int(dimension), *runs) for runs in listed]
+    return entries
+
+
+def _in_comment(text: str, match: re.Match[str]) -> bool:
+    return text.startswith("%", text.rfind("\n", 0, match.start()) + 1)
+
+
+def _listed_runs(lines: list[str]) -> list[tuple[str, tuple[_Item, ...]]]:
+    """Each data path below a header, with the items that follow it."""
+    data = [line for line in lines if not line.lstrip().startswith("%")]
+    if not "".join(data).strip():  # The newline after the comment can be missing too.
+        data = re.findall(r"data_f\d+\S*\.dat\s*,.*", "\n".join(lines))
+    listed: list[tuple[str, list[_Item]]] = []
+    for part in map(str.strip, ",".join(data).split(",")):
+        if part.lower().endswith(".dat"):
+            listed.append((part, []))
+        elif listed and (item := _item(part)):
+            listed[-1][1].append(item)
+    return [(path, tuple(items)) for path, items in listed]
+
+
+def _item(part: str) -> _Item | None:
+    if finished := _ITEM.match(part):
+        with suppress(ValueError, OverflowError):
+            return _Item(int(finished[1]), min(int(float(finished[2])), 2**62), finished[3])
+    started = re.match(r"(\d+)(:|$)", part)
+    return _Item(int(started[1]), None, "") if started else None
+
+
+def _unescape(text: str) -> str:
+    """Undo the escapes that cocopp, which reads a field as a Python literal, would undo."""
+    return _ESCAPE.sub(lambda m: chr(int(m[1][1:], 16)) if len(m[1]) > 1 else m[1], text)

@@ -12,17 +12,17 @@ import numpy as np
 
 from optscout.errors import InputError
 from optscout.formats.bundle import Bundle
-from optscout.formats.cells import to_name
 from optscout.formats.logs import (
     INTERRUPTED,
     UNMATCHED,
     Block,
+    LoggedRun,
     Notes,
-    Run,
     Series,
     read_blocks,
     suite_name,
 )
+from optscout.formats.text import to_name
 
 # IOHprofiler's names for BBOB's functions 1 to 24. Their logs often name no suite.
 _BBOB = (
@@ -74,7 +74,7 @@ def from_old_log(series: Series, fields: Mapping[str, str], data_file: str) -> S
     suite, function, optimum = _problem(fields.get("suite"), series.function, function_name)
     # The first versions could only maximise, and do not say so.
     maximize = fields.get("maximization", "F" if optimum == 0 else "T").upper().startswith("T")
-    runs = [Run(i, n, _minimised(block, maximize)) for i, n, block in series.runs]
+    runs = [LoggedRun(i, n, _minimised(block, maximize)) for i, n, block in series.runs]
     return replace(series, suite=suite, function=function, optimum=optimum, runs=runs)
 
 
@@ -112,7 +112,9 @@ def _indexed_series(bundle: Bundle, name: str, index: Any, notes: Notes) -> dict
     return found
 
 
-def _runs(listed: Any, blocks: list[Block], maximize: bool, name: str, notes: Notes) -> list[Run]:
+def _runs(
+    listed: Any, blocks: list[Block], maximize: bool, name: str, notes: Notes
+) -> list[LoggedRun]:
     listed = [run for run in listed if run.get("evals") != 0 or run.get("best", {}).get("evals")]
     if len(listed) > len(blocks):
         notes.add(UNMATCHED, name)
@@ -124,9 +126,11 @@ def _runs(listed: Any, blocks: list[Block], maximize: bool, name: str, notes: No
         was_cut = block is blocks[-1] and block.evaluations[-1] < best_at
         if was_cut or not run:
             notes.add(INTERRUPTED, name)
-            runs.append(Run(instance, 0, _minimised(block, maximize)))
+            runs.append(LoggedRun(instance, 0, _minimised(block, maximize)))
         else:
-            runs.append(Run(instance, int(run.get("evals", 0)), _with_best(block, run, maximize)))
+            runs.append(
+                LoggedRun(instance, int(run.get("evals", 0)), _with_best(block, run, maximize))
+            )
     return runs
 
 
@@ -143,7 +147,7 @@ def _unindexed_series(text: str, path: re.Match[str], algorithm: str, notes: Not
         "without their JSON, runs count as instance 0 and end at their last row, finished or not",
         name,
     )
-    runs = [Run(0, 0, _minimised(block, optimum != 0 and steps == {1})) for block in blocks]
+    runs = [LoggedRun(0, 0, _minimised(block, optimum != 0 and steps == {1})) for block in blocks]
     return [Series(algorithm, path[1] or "", suite, function, int(path[4]), optimum, runs)]
 
 

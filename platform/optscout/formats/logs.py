@@ -37,7 +37,7 @@ class Block:
     values: Floats
 
 
-class Run(NamedTuple):
+class LoggedRun(NamedTuple):
     """A run with values to be minimised. `evaluations` is 0 where only its block can tell."""
 
     instance: int
@@ -58,7 +58,7 @@ class Series:
     function: str
     dimension: int
     optimum: float
-    runs: list[Run]
+    runs: list[LoggedRun]
 
 
 class Notes:

@@ -1,6 +1,8 @@
-"""Entries of COCO's public data archive, by name. Each is downloaded once, checked and kept.
+"""COCO's published results: the entries of its data archive, and its "best of 2009".
 
-A suite's folder in the archive has a listing: a Python literal of (path, SHA-256, size) tuples.
+An entry is downloaded once, checked and kept. A suite's folder in the archive has a listing: a
+Python literal of (path, SHA-256, size) tuples. The best of 2009 is read from cocopp's files where
+that is installed. Importing cocopp would download listings.
 """
 
 import ast
@@ -8,14 +10,20 @@ import hashlib
 import logging
 import os
 import re
+import tarfile
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from http.client import HTTPException
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import quote
 from urllib.request import urlopen
 
+import numpy as np
+
+from optscout.arrays import Floats
 from optscout.errors import InputError, OptscoutError, unknown
 from optscout.formats.bundle import ARCHIVE_SUFFIX
 from optscout.formats.logs import COCO_SUITES, suite_name
@@ -27,6 +35,10 @@ MAX_BYTES, MAX_LISTING_BYTES = 2**30, 2**20
 _TIMEOUT = 30
 
 log = logging.getLogger(__name__)
+
+_REFERENCE_FILES = {"bbob": "best2009-bbob.tar.gz", "bbob-noisy": "best2009-bbob-noisy.tar.gz"}
+WITH_REFERENCE = tuple(_REFERENCE_FILES)
+_MEMBER = re.compile(r"_f0*(\d+)_d0*(\d+)\.dat$")
 
 
 class _Unreachable(OptscoutError):
@@ -145,3 +157,36 @@ def _download(suite: str, path: str, limit: int, check: Callable[[Path], object]
     finally:
         if partial.exists():
             partial.unlink()
+
+
+def best_of_2009(suite: str, function: str, dimension: int, targets: Floats) -> Floats | None:
+    """The ERT at each target, or None if cocopp is not installed or lacks the problem."""
+    rows = _reference_rows(suite).get((function, dimension))
+    if rows is None:
+        return None
+    # Targets descend, and those with equal ERTs share the row of the finest. They have 16 digits.
+    row = np.searchsorted(-rows[:, 1], -targets * (1 + 1e-12))
+    return np.append(rows[:, 0], np.inf)[row]
+
+
+def has_cocopp() -> bool:
+    return find_spec("cocopp") is not None
+
+
+@cache
+def _reference_rows(suite: str) -> dict[tuple[str, int], Floats]:
+    """Rows of (ERT, target), by function and dimension."""
+    package = find_spec("cocopp")
+    if suite not in _REFERENCE_FILES or package is None or package.origin is None:
+        return {}
+    path = Path(package.origin).with_name("refalgs") / _REFERENCE_FILES[suite]
+    if not path.is_file():
+        return {}
+    found = {}
+    with tarfile.open(path) as archive:
+        for member in archive:
+            is_data = "/._" not in member.name and (name := _MEMBER.search(member.name))
+            if is_data and name and (file := archive.extractfile(member)):
+                rows = [line.split()[:2] for line in file if line[:1].isdigit()]
+                found[name[1], int(name[2])] = np.array(rows, dtype=float)
+    return found

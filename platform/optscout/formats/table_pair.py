@@ -8,9 +8,8 @@ import pandas as pd
 
 from optscout.arrays import Floats
 from optscout.errors import InputError
-from optscout.formats.cells import is_missing, is_number, to_name
 from optscout.formats.sheet import Sheet, read_sheet
-from optscout.formats.text import some
+from optscout.formats.text import is_missing, is_number, some, to_name
 from optscout.performance.runs import natural_key
 from optscout.selection.scenario import Scenario
 

@@ -1,4 +1,4 @@
-"""ERT tables as people save them, and CSV that is safe to open."""
+"""ERT tables as people save them, and tidy CSV that is safe to open."""
 
 from pathlib import Path
 
@@ -7,13 +7,15 @@ import pandas as pd
 
 from optscout.arrays import Floats
 from optscout.errors import InputError
-from optscout.formats.cells import is_missing, protect, to_number
 from optscout.formats.logs import suite_name
 from optscout.formats.sheet import Sheet, read_sheet
-from optscout.formats.text import write_text
+from optscout.formats.text import is_missing, protect, to_number, write_text
+from optscout.performance.runs import CELL
 
 _ERT_KEY = ["algorithm", "suite", "function", "dimension", "target"]
 _ERT_REQUIRED = ("algorithm", "function", "dimension", "target", "ert")
+
+_RUN_KEY = [*CELL, "instance", "repetition"]
 
 
 def read_ert_table(path: Path) -> pd.DataFrame:
@@ -89,3 +91,26 @@ def _function(suite: str, name: str) -> str:
     digits = name.lstrip("fF") if suite.startswith("bbob") else name
     number = None if is_missing(digits) else to_number(digits)
     return str(int(number)) if number is not None and number.is_integer() else name
+
+
+def write_tidy(runs: pd.DataFrame, ert: pd.DataFrame, features: pd.DataFrame, folder: Path) -> None:
+    """Write runs.csv, improvements.csv, ert.csv and features.csv, but none that would be empty.
+
+    `improvements.csv` has a row for each point of each run's trace. `read_ert_table` reads
+    `ert.csv`.
+    """
+    tables = {"ert": ert, "features": features}
+    if len(runs):
+        traces = runs["trace_values"].tolist()
+        tables["runs"] = runs.drop(columns=["trace_evaluations", "trace_values"]).assign(
+            best_value=[values[-1] if len(values) else np.nan for values in traces]
+        )
+        owner = np.repeat(np.arange(len(runs)), [len(values) for values in traces])
+        keys = runs[_RUN_KEY].iloc[owner]
+        tables["improvements"] = keys.assign(
+            evaluation=np.concatenate(runs["trace_evaluations"].tolist()).astype(np.int64),
+            value=np.concatenate(traces),
+        )
+    for name, table in tables.items():
+        if len(table):
+            write_csv(table, Path(folder) / f"{name}.csv")

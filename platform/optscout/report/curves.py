@@ -1,21 +1,101 @@
-"""What the figures of progress against the budget share: their runs, panels and curves."""
+"""Figures of progress against the budget: convergence, and runtime ECDFs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from optscout.arrays import Floats
-from optscout.performance.runs import PROBLEM, natural_key, optima
-from optscout.report.grid import Panel, Scale, Style
-from optscout.report.plot import FAINT, look, short
+from optscout.formats.published import best_of_2009
+from optscout.performance.ert import restart_ecdfs
+from optscout.performance.profiles import log_gaps
+from optscout.performance.runs import PROBLEM, is_relative, natural_key, optima, targets_down_to
+from optscout.report.grid import Grid, Panel, Scale, Style
+from optscout.report.plot import FAINT, Plot, look, short
 from optscout.report.view import MOST_FUNCTIONS, Part, View
+from optscout.report.words import count, plain
 
 OTHERS = "other optimizers"
 BEST_OF_2009 = "best of 2009"
 REFERENCE: Style = {"color": "#dcc79f", "linewidth": 2.4, "zorder": 1.2}
 EVALUATIONS = "Evaluations / dimension"
 _SHARES = {0.0: "0", 0.25: "0.25", 0.5: "0.5", 0.75: "0.75", 1.0: "1"}
+
+
+def convergence_plots(view: View) -> Iterator[Plot]:
+    floor = targets_down_to(view.results.precision)[-1]
+    for part, runs in comparable_runs(view):
+        relative, logs = is_relative(runs), log_gaps(runs, budgets_for(runs, 100), floor)
+        label = "(f − f*) / (f₀ − f*)" if relative.all() else "Best value − optimum"
+        caption = (
+            "The geometric mean over runs of the distance to the optimal value; lower is better. "
+            + ("Where targets are relative, so is that distance. " if relative.any() else "")
+            + f"A run counts as no closer than {plain(floor)}, the finest target. A curve turns "
+            "dotted after the optimizer's longest run, where the data say nothing more."
+        )
+        draw = partial(_convergence_grid, view, runs=runs, floor=floor, label=label)
+        yield from _by_group_and_function(
+            view, part, logs, draw, "convergence", "Convergence", caption
+        )
+
+
+def _convergence_grid(
+    view: View, groups: dict[str, pd.DataFrame], runs: pd.DataFrame, floor: float, label: str
+) -> Grid:
+    panels, top = [], floor
+    for logs in mean_panels(view, groups, lengths(runs)):
+        panels.append(panel := Panel(logs.title))
+        for x, y, style in logs.marks:
+            # A curve starts once all its runs have a finite value.
+            gaps = np.exp(np.where(np.isfinite(y), y, np.nan))
+            panel.plot(x, gaps, style)
+            top = np.fmax.reduce(gaps, initial=top)
+    budgets = next(iter(groups.values())).columns.to_numpy(dtype=float)
+    return Grid(
+        panels,
+        Scale.logarithmic(EVALUATIONS, budgets[0], budgets[-1]),
+        Scale.logarithmic(label, floor, min(top, 1e100)),
+        legend_entries(view, list(runs["algorithm"].unique())),
+    )
+
+
+def ecdf_plots(view: View) -> Iterator[Plot]:
+    """Parts whose targets are all relative have their data profiles instead."""
+    for part, runs in comparable_runs(view):
+        if is_relative(runs).all():
+            continue
+        targets = view.targets(part)
+        caption = (
+            "How much each optimizer has achieved within a budget; higher is better. "
+            f"Over {count(len(targets), 'target')} from {plain(targets[0])} down to "
+            f"{plain(targets[-1])}, with failed runs restarted by simulation. A curve turns dotted "
+            "after the optimizer's longest run, where only those restarts add to it."
+        )
+        shares = restart_ecdfs(runs, targets, budgets_for(runs, 200, beyond=20))
+        draw = partial(_ecdf_grid, view, longest=lengths(runs), targets=targets)
+        yield from _by_group_and_function(
+            view, part, shares, draw, "ecdf", "Runtime ECDFs", caption
+        )
+
+
+def _ecdf_grid(
+    view: View, groups: dict[str, pd.DataFrame], longest: "pd.Series[float]", targets: Floats
+) -> Grid:
+    panels = mean_panels(view, groups, longest)
+    legend = legend_entries(view, list(longest.index.unique("algorithm")))
+    budgets = next(iter(groups.values())).columns.to_numpy(dtype=float)
+    for panel, cells in zip(panels, groups.values(), strict=True):
+        problems = cells.droplevel("algorithm").index.unique()
+        best = [(best_of_2009(s, f, d, targets), d) for s, f, d in problems]
+        if len(known := [erts / d for erts, d in best if erts is not None]) == len(best):
+            runtimes = np.sort(np.concatenate(known))
+            reached = np.searchsorted(runtimes, budgets, side="right") / len(runtimes)
+            panel.plot(budgets, reached, REFERENCE)
+            if legend[-1][0] != BEST_OF_2009:
+                legend.append((BEST_OF_2009, REFERENCE))
+    x = Scale.logarithmic(EVALUATIONS, budgets[0], budgets[-1])
+    return Grid(panels, x, share_scale("Share of (run, target) pairs hit"), legend)
 
 
 def share_scale(label: str) -> Scale:
@@ -44,23 +124,30 @@ def budgets_for(runs: pd.DataFrame, steps: int, beyond: float = 1) -> Floats:
     return np.geomspace(1 / runs["dimension"].min(), longest, steps)
 
 
-def by_group(view: View, cells: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """The rows of all functions and of each group, under titles that count the problems."""
+def _by_group_and_function(
+    view: View,
+    part: Part,
+    cells: pd.DataFrame,
+    draw: Callable[[dict[str, pd.DataFrame]], Grid],
+    name: str,
+    title: str,
+    caption: str,
+) -> Iterator[Plot]:
+    """A figure of the groups, and one of the problems unless they are too many or just the same."""
     keys = cells.index.to_frame(index=False)
-    return {
-        f"{short(title, 28)} ({len(keys[rows].groupby(PROBLEM)):,})": cells[rows]
-        for title, rows in view.function_groups(keys).items()
+    groups = {
+        f"{short(group, 28)} ({len(keys[rows].groupby(PROBLEM)):,})": cells[rows]
+        for group, rows in view.function_groups(keys).items()
     }
-
-
-def by_function(view: View, part: Part, cells: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """The rows of each problem, unless there are too many or `by_group` shows just these."""
-    keys = cells.index.to_frame(index=False)
-    rows = keys.groupby(["function", "dimension"]).indices
+    weighing = " Every function weighs the same; titles count them."
+    yield draw(groups).plot(f"{name}-{part.slug}", f"{title}: {part.title}", caption + weighing)
+    places = keys.groupby(["function", "dimension"]).indices
     problems = sorted(set(zip(keys["function"], keys["dimension"], strict=True)), key=natural_key)
-    if not len(view.function_groups(keys)) <= len(problems) <= MOST_FUNCTIONS or not problems[1:]:
-        return {}
-    return {part.label(*problem): cells.iloc[rows[problem]] for problem in problems}
+    if max(len(groups), 2) <= len(problems) <= MOST_FUNCTIONS:
+        each = {part.label(*problem): cells.iloc[places[problem]] for problem in problems}
+        yield draw(each).plot(
+            f"{name}-functions-{part.slug}", f"{title} by function: {part.title}", caption
+        )
 
 
 def legend_entries(view: View, names: list[str]) -> list[tuple[str, Style]]:

@@ -4,14 +4,18 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from io import BytesIO
 from itertools import pairwise
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from textwrap import fill
 from typing import Any
 
 import numpy as np
-from matplotlib import style
+from fontTools.subset import Options, Subsetter
+from fontTools.ttLib import TTFont
+from matplotlib import font_manager, get_data_path, style
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -22,7 +26,6 @@ from matplotlib.text import Text
 from matplotlib.ticker import NullLocator
 from PIL import Image
 
-from optscout.report import font
 from optscout.report.view import View
 
 #: Inches: the text width of a two-column page, so that fonts print at their nominal size.
@@ -43,9 +46,13 @@ _MARGIN = 0.7
 _MARKERS = "os^DvPX<>p"
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
+#: The small font, and the whole one for the characters that it lacks.
+_FAMILIES = ["optscout Sans", "DejaVu Sans"]
+_CHARACTERS = "".join(map(chr, range(32, 127))) + "−–…×·⁻⁰¹²³⁴⁵⁶⁷⁸⁹₀μλσ"
+
 _STYLE = {
     "figure.dpi": 200,
-    "font.family": font.FAMILIES,
+    "font.family": _FAMILIES,
     "font.size": 8,
     "axes.titlesize": 8.5,
     # Otherwise every title measures all the ticks of its panel, on every draw.
@@ -131,7 +138,7 @@ class Plot:
 @contextmanager
 def house_style() -> Iterator[None]:
     """Draw and save in our style, whatever the user's matplotlibrc says."""
-    font.register()
+    _register_font()
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         yield
@@ -220,3 +227,23 @@ def _power_of_ten(exponent: int) -> str:
     return (
         str(10**exponent) if exponent in (0, 1) else "10" + str(exponent).translate(_SUPERSCRIPTS)
     )
+
+
+@cache
+def _register_font() -> TemporaryDirectory[str]:
+    """Give Matplotlib DejaVu Sans's common characters. The file lasts as long as the result.
+
+    Every PDF embeds a subset of the font, which is quick only if the font is small.
+    """
+    folder = TemporaryDirectory(prefix="optscout-font-")
+    path = Path(folder.name, "small.ttf")
+    options = Options(glyph_names=True, notdef_outline=True, recommended_glyphs=True)
+    options.drop_tables += ["FFTM", "GDEF", "GPOS", "GSUB", "MATH"]
+    with TTFont(Path(get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")) as font:
+        subsetter = Subsetter(options)
+        subsetter.populate(text=_CHARACTERS)
+        subsetter.subset(font)
+        font.save(path)
+    entry = font_manager.FontEntry(fname=str(path), name=_FAMILIES[0], weight=400, size="scalable")
+    font_manager.fontManager.ttflist.append(entry)
+    return folder

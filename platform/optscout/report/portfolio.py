@@ -7,7 +7,7 @@ import pandas as pd
 
 from optscout.performance.held_out import Choice, Folds
 from optscout.report.blocks import Block
-from optscout.report.optimizer_tables import STATISTICS
+from optscout.report.relative_costs import STATISTICS
 from optscout.report.table import Cell, Table
 from optscout.report.view import View
 from optscout.report.words import ABSENT, interval, listing, number, percent

@@ -4,20 +4,17 @@ from collections.abc import Iterator
 
 from optscout.performance.runs import is_relative
 from optscout.report import (
-    convergence,
+    curves,
     data_profiles,
-    ecdfs,
-    optimizer_plots,
-    optimizer_tables,
+    ert_plots,
+    ert_tables,
     portfolio,
-    scaling,
-    scatter,
+    relative_costs,
     scout_sections,
     selector_choices,
     selector_plots,
     selector_tables,
     sweeps,
-    target_tables,
     winner,
 )
 from optscout.report.blocks import Block, Folded, Listing, Section, Terms, first_open
@@ -28,17 +25,17 @@ from optscout.workspace.secrets import redact
 
 # Each makes the figures or tables of one kind. The page folds all but the first of them.
 _COMPARISONS = (
-    optimizer_tables.summary_table,
-    optimizer_plots.relative_cost_plots,
-    optimizer_tables.cost_tables,
+    relative_costs.summary_table,
+    relative_costs.relative_cost_plots,
+    relative_costs.cost_tables,
 )
 _RUNTIMES = (
-    convergence.plots,
-    ecdfs.plots,
-    scaling.plots,
-    scatter.plots,
-    optimizer_tables.ert_tables,
-    target_tables.tables,
+    curves.convergence_plots,
+    curves.ecdf_plots,
+    ert_plots.scaling_plots,
+    ert_plots.scatter_plots,
+    ert_tables.ert_tables,
+    ert_tables.target_tables,
 )
 
 _MEASURES = {

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from optscout.report.optimizer_tables import STATISTICS
+from optscout.report.relative_costs import STATISTICS
 from optscout.report.rival import against_rival
 from optscout.report.table import Cell, Table
 from optscout.report.view import View

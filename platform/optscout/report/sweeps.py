@@ -104,7 +104,8 @@ def _held_out(view: View, folds: Folds, sweep: Sweep, best: str, name: str) -> T
         named["Best other optimizer"] = rivals[0]
     picks, picked = folds.best_overall(list(sweep.values.index))
     counted = [f"{view.brief(pick)} ×{n}" for pick, n in Counter(picks).most_common()]
-    choices = [("Picked on other runs", listing(counted, 3), picked)]
+    others = "instances" if view.results.runs["instance"].nunique() > 1 else "runs"
+    choices = [(f"Picked on other {others}", listing(counted, 3), picked)]
     choices += [(label, view.brief(each), folds.alone(each)) for label, each in named.items()]
     records, rows = [], []
     for label, which, choice in choices:

@@ -9,7 +9,7 @@ import pandas as pd
 from optscout.errors import DataWarning, InputError
 from optscout.formats.aslib_export import write_scenario
 from optscout.formats.coco_export import write_coco
-from optscout.formats.csv_export import write_tidy
+from optscout.formats.tables import write_tidy
 from optscout.selection.folds import FOLDS, deal
 from optscout.selection.scenario import Scenario
 from optscout.selection.settings import Settings

@@ -1,4 +1,4 @@
-"""Rows to Parquet and back, and which of several rows for one unit counts."""
+"""The columns of a workspace's tables, their Parquet, and which of a unit's rows counts."""
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,68 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from optscout.workspace.tables import ADDED, SCHEMAS
+_TEXT, _INTEGER, _REAL = pa.string(), pa.int64(), pa.float64()
+_STAMP = [("key", _TEXT), ("invocation", _TEXT), ("finished", _REAL)]
+_COST = [("cpu_seconds", _REAL)]
+_VERSIONS = [("versions", _TEXT)]  # Of the libraries that made a row, as a JSON object.
+_PROBLEM = [("suite", _TEXT), ("function", _TEXT), ("dimension", _INTEGER), ("instance", _INTEGER)]
+
+SCHEMAS = {
+    "runs": pa.schema(
+        [
+            *_STAMP,
+            *_COST,
+            ("algorithm", _TEXT),
+            ("optimizer", _TEXT),
+            ("options", _TEXT),
+            ("revision", _TEXT),
+            *_PROBLEM,
+            ("repetition", _INTEGER),
+            ("budget", _INTEGER),
+            ("evaluations", _INTEGER),
+            ("stop_reason", _TEXT),
+            ("optimum", _REAL),
+            ("best_x", pa.list_(_REAL)),
+            ("trace_evaluations", pa.list_(_INTEGER)),
+            ("trace_values", pa.list_(_REAL)),
+            *_VERSIONS,
+            ("start_value", _REAL),
+            ("constraint_evaluations", _INTEGER),
+        ]
+    ),
+    "features": pa.schema(
+        [
+            *_STAMP,
+            *_COST,
+            *_PROBLEM,
+            ("sample", _INTEGER),
+            ("points", _INTEGER),
+            ("dropped", _INTEGER),
+            ("evaluations", pa.map_(_TEXT, _INTEGER)),
+            ("raw", pa.map_(_TEXT, _REAL)),
+            ("normalized", pa.map_(_TEXT, _REAL)),
+            ("reasons", pa.map_(_TEXT, _TEXT)),
+            *_VERSIONS,
+        ]
+    ),
+    "fits": pa.schema(
+        [
+            *_STAMP,
+            *_COST,
+            ("feature_set", _TEXT),
+            ("holdout", _TEXT),
+            ("protocol", _TEXT),
+            ("fold", _TEXT),
+            ("result", _TEXT),
+            ("model", pa.binary()),
+            *_VERSIONS,
+        ]
+    ),
+    "failures": pa.schema([*_STAMP, ("unit", _TEXT), ("cause", _TEXT), ("traceback", _TEXT)]),
+}
+
+# The columns that earlier releases did not write. In their shards, these read as null.
+ADDED = {"versions", "start_value", "constraint_evaluations"}
 
 STAMP = ("key", "invocation", "finished")
 ROW_GROUP = 4096  # Rows. A reader skips each group that has none of the keys that it wants.

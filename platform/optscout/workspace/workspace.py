@@ -14,9 +14,8 @@ import pyarrow as pa
 from pydantic import TypeAdapter, ValidationError
 
 from optscout.errors import InputError
-from optscout.workspace.shards import STAMP, Shard, earliest, parse, to_parquet
+from optscout.workspace.shards import SCHEMAS, STAMP, Shard, earliest, parse, to_parquet
 from optscout.workspace.store import Store
-from optscout.workspace.tables import SCHEMAS
 
 FORMAT = 1
 MANIFEST = "optscout.json"

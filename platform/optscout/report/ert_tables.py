@@ -1,24 +1,100 @@
-"""COCO's tables: ERTs at several targets, as multiples of the best of 2009's."""
+"""Tables of ERTs: at the study's target, and COCO's over several as multiples of the best."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from optscout.formats import reference
+from optscout.formats.published import WITH_REFERENCE, best_of_2009, has_cocopp
 from optscout.performance.ert import ert_table, runtime_percentiles
-from optscout.performance.rank_tests import LEVEL, best_against_rest
-from optscout.performance.runs import PROBLEM, is_relative, natural_key, optima
+from optscout.performance.rank_tests import LEVEL, best_against_rest, enough_runs, winner_tests
+from optscout.performance.runs import (
+    CELL,
+    PROBLEM,
+    in_reading_order,
+    is_relative,
+    natural_key,
+    optima,
+)
 from optscout.report.table import Cell, Table
 from optscout.report.view import MOST_FUNCTIONS, Part, View, slug
-from optscout.report.words import count, number, plain
+from optscout.report.words import ABSENT, count, number, plain
 
 TARGETS = (10, 1, 1e-1, 1e-2, 1e-3, 1e-5, 1e-7)
 _STARS = (LEVEL, 0.01, 0.001)
 
 
-def tables(view: View) -> Iterator[Table]:
+def ert_tables(view: View) -> Iterator[Table]:
+    """For each part, a row per function and a column per featured optimizer."""
+    results = view.results
+    ert = in_reading_order(results.ert).reset_index(drop=True).assign(p_holm=np.nan)
+    caption = f"Evaluations to reach the {view.target_name}; ∞ if no run did. "
+    if ert["low"].notna().any():
+        caption += "Below each: its 95% bootstrap interval, and successful runs out of all. "
+    elif ert["successes"].notna().any():
+        caption += "Below each: successful runs out of all, where known. "
+    if len(view.algorithms) > 1:
+        caption += "The lowest in a row is bold. "
+    # A winner among the optimizers with runs need not be the winner of the row.
+    can_test = len(view.algorithms) > 1 and np.isfinite(ert["ert"]).any()
+    if can_test and set(results.runs["algorithm"]) == set(view.algorithms):
+        tests = winner_tests(results.runs, results.target)
+        ert = ert.drop(columns="p_holm").merge(tests[[*CELL, "p_holm"]], how="left")
+        none = "" if (tests["p_holm"] < LEVEL).any() else "; none does here"
+        if none and ert["runs"].min() < (enough := enough_runs(len(view.problems))):
+            none += (
+                f", with too few runs: {enough} a problem (instances times repetitions) are "
+                f"enough to show a clear lead, and the study has {ert['runs'].min()}"
+            )
+        caption += (
+            f"A star marks one whose runs beat every rival's in rank-sum tests (p < {LEVEL}, "
+            f"Holm-corrected over the study's problems){none}. "
+        )
+    if view.is_crowded:
+        caption += f"The CSV file has all {len(view.algorithms)} optimizers."
+
+    for part in view.parts:
+        data = ert[part.holds(ert)]
+        records = {
+            (r["function"], r["dimension"], r["algorithm"]): r for r in data.to_dict("records")
+        }
+        best = data.loc[data.groupby(PROBLEM)["ert"].idxmin()]
+        best = best.rename(columns={"algorithm": "winner"})
+        rows = []
+        for row in in_reading_order(best).to_dict("records"):
+            function, dimension = row["function"], row["dimension"]
+            lowest = row["ert"] if len(view.algorithms) > 1 else math.nan
+            cells = [
+                _ert_cell(records.get((function, dimension, name)), lowest)
+                for name in view.featured
+            ]
+            if view.is_crowded:
+                winner = view.brief(row["winner"]) if math.isfinite(lowest) else ""
+                cells.append(Cell(number(lowest, 3), winner))
+            rows.append([Cell(part.label(function, dimension)), *cells])
+        header = [
+            "Function",
+            *map(view.brief, view.featured),
+            *(["Best of all"] if view.is_crowded else []),
+        ]
+        yield Table(f"ert-{part.slug}", f"ERT: {part.title}", caption.strip(), header, rows, data)
+
+
+def _ert_cell(row: dict[Any, Any] | None, lowest: float) -> Cell:
+    if row is None:
+        return Cell(ABSENT, "not run")
+    detail = []
+    if not math.isnan(row["low"]):
+        detail.append(f"{number(row['low'], 2)}–{number(row['high'], 2)}")
+    if pd.notna(row["successes"]) and pd.notna(row["runs"]):
+        detail.append(f"{row['successes']}/{row['runs']}")
+    star = "* " if row["p_holm"] < LEVEL else ""
+    return Cell(star + number(row["ert"], 3), " · ".join(detail), row["ert"] == lowest < math.inf)
+
+
+def target_tables(view: View) -> Iterator[Table]:
     """For each part, a table for each group of functions, so that each fits a column."""
     runs = view.results.runs.assign(optimum=optima(view.results.runs))
     runs = runs[~is_relative(runs)]
@@ -50,7 +126,7 @@ def measured(runs: pd.DataFrame, targets: list[float]) -> tuple[pd.DataFrame, bo
     """`ert_table` with the tables' other figures, and whether `reference` is the best of 2009."""
     levels, data = np.array(targets, dtype=float), ert_table(runs, targets)
     problems = list(data[PROBLEM].drop_duplicates().itertuples(index=False, name=None))
-    published = {(s, f, d): reference.best_of_2009(s, f, d, levels) for s, f, d in problems}
+    published = {(s, f, d): best_of_2009(s, f, d, levels) for s, f, d in problems}
     known = {problem: erts for problem, erts in published.items() if erts is not None}
     if is_of_2009 := len(known) == len(problems):
         cells = data[PROBLEM][:: len(levels)].itertuples(index=False, name=None)
@@ -81,7 +157,7 @@ def _caption(view: View, part: Part, is_of_2009: bool, problems: int, finest: fl
             f"with p < {', '.join(map(str, _STARS))}, Bonferroni-corrected for "
             f"{count(problems, 'function')}."
         )
-    if not is_of_2009 and part.suite in reference.SUITES and not reference.is_installed():
+    if not is_of_2009 and part.suite in WITH_REFERENCE and not has_cocopp():
         caption += " With cocopp installed, the reference would be the best of BBOB 2009."
     return caption + (" The CSV file has every optimizer." if view.is_crowded else "")
 

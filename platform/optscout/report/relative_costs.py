@@ -1,4 +1,4 @@
-"""Figures of relative cost: for each function, or as a performance profile."""
+"""Each optimizer's relative costs, as tables and figures."""
 
 from collections.abc import Iterator
 
@@ -8,10 +8,85 @@ from matplotlib.axes import Axes
 
 from optscout.report.curves import OTHERS, legend_entries
 from optscout.report.plot import BAND, FAINT, GREY, Plot, add_legend, log_axis, look, panels, short
+from optscout.report.table import Cell, Table
 from optscout.report.view import Part, View
+from optscout.report.words import COST, count, listing, number
+
+STATISTICS = {
+    "median": "Median",
+    "geometric_mean": "Geometric mean",
+    "mean": "Mean",
+    "maximum": "Maximum",
+}
+_MOST_NAMED = 60
 
 _MOST_COLUMNS = 48
 _LETTERS_PER_INCH = 13
+
+
+def summary_table(view: View) -> Iterator[Table]:
+    """Each optimizer over all problems, as in the paper's Tables 2 and 3."""
+    if view.costs is None:
+        return
+    columns = {"median_solved": "Median, solved", **STATISTICS}
+    imputed = (
+        ". Except in the first median, a failure has an imputed cost, which depends on who else is "
+        "in the study, so the ratio of two rows is no measured ratio"
+    )
+    if view.costs.solved.all(axis=None):
+        columns, imputed = STATISTICS, ""
+    summary, relative = view.summary.loc[view.by_merit], view.costs.relative
+    is_chosen = len(view.results.portfolio) < len(view.algorithms)
+    rows = []
+    for name, row in summary.to_dict("index").items():
+        wins = relative.index[relative[name] == 1]
+        # Function names say enough only where there is one suite in one dimension.
+        named = len(view.parts) == 1 and len(relative) <= _MOST_NAMED
+        where = [view.parts[0].label(f, d) for _, f, d in wins] if named else []
+        rows.append(
+            [
+                Cell(str(name), strong=is_chosen and name in view.results.portfolio),
+                Cell(f"{row['solved']:,}"),
+                Cell(f"{row['best_on']:,}", listing(where, most=5)),
+                *(Cell(number(row[column])) for column in columns),
+            ]
+        )
+    yield Table(
+        "optimizers",
+        f"Each optimizer's {view.cost_name}",
+        f"Solved counts the problems, out of {len(view.problems):,}, on which a run reached the "
+        f"target. The statistics cover {count(len(relative), 'problem')}{imputed}. Lower is better."
+        + (" The portfolio's members are bold." if is_chosen else ""),
+        ["Optimizer", "Solved", "Best on", *columns.values()],
+        rows,
+        summary.reset_index(),
+    )
+
+
+def cost_tables(view: View) -> Iterator[Table]:
+    """For each part, the costs themselves, unless they are the ERTs."""
+    costs = view.costs
+    if costs is None or view.results.measure == "ert":
+        return
+    absolute = costs.relative.mul(costs.reference, axis=0).where(costs.solved, np.inf)
+    for part in view.parts:
+        own = absolute[part.holds(absolute)]
+        if own.empty:
+            continue
+        rows = [
+            [Cell(part.label(f, d)), *(Cell(number(x, 3), strong=x == lowest) for x in row)]
+            for (_, f, d), row, lowest in zip(
+                own.index, own[view.featured].to_numpy(), own.min(axis=1), strict=True
+            )
+        ]
+        yield Table(
+            f"costs-{part.slug}",
+            f"{COST[view.results.measure]}: {part.title}",
+            "The costs before they are made relative. The lowest in a row is bold.",
+            ["Function", *map(view.brief, view.featured)],
+            rows,
+            own.melt(value_name="cost", ignore_index=False).reset_index(),
+        )
 
 
 def relative_cost_plots(view: View) -> Iterator[Plot]:
