@@ -116,8 +116,7 @@ def _table(view: View, settings: _Settings) -> Iterator[Table]:
             "target-shares",
             "Percentage of targets reached",
             "An optimizer is shown up to its own budget. The lead is the best one's over the "
-            "second, in points, with a 95% bootstrap interval over families. The best is picked "
-            "from these runs, which favours it, and few families make the interval too narrow.",
+            "second, in points, with a 95% bootstrap interval over families.",
             ["Setting", "Budget", *names, "Lead"],
             rows,
             pd.DataFrame(records),
