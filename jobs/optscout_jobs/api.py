@@ -23,6 +23,8 @@ def run(
     *,
     workers: int | None = None,
     address: str | None = None,
+    report: bool = True,
+    track: bool = True,
 ) -> Results:
     """Run a study, or what is left of it, and write its report. Progress goes to standard error.
 
@@ -37,6 +39,8 @@ def run(
         The CPUs to use; all by default. With 0, the study runs in this thread, without Ray.
     address : str, optional
         A Ray cluster. Without it or `RAY_ADDRESS`, a private one is started and stopped.
+    report, track : bool
+        Whether to write the report, and to log to MLflow. A later call catches up on both.
 
     Raises
     ------
@@ -51,7 +55,9 @@ def run(
     executor = choose_executor(workers and int(workers), address)
     location = None if workspace is None else os.fspath(workspace)
     opened, plan, imports = open_study(_read(study), location)
-    options = Options(say=lambda line: print(line, file=sys.stderr, flush=True))
+    options = Options(
+        report=report, track=track, say=lambda line: print(line, file=sys.stderr, flush=True)
+    )
     ending = run_study(opened, plan, imports, executor, options)
     if failure := ending.failure:
         error = OptscoutError(ending.status.describe_failures())

@@ -3,7 +3,7 @@
 import logging
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
@@ -19,8 +19,8 @@ from optscout.study.loading import StudyFile
 from optscout.study.plan import Plan
 from optscout.study.prepare import prepare
 from optscout.study.revisions import inherit
-from optscout.study.status import Status, status
-from optscout.study.units import Unit
+from optscout.study.status import FIRST, Status, status
+from optscout.study.units import Row, Unit
 from optscout.tracking.tracker import Tracker
 from optscout.workspace.workspace import Workspace
 from optscout.workspace.writer import ShardWriter, merge_shards
@@ -54,6 +54,10 @@ class Ending:
     failure: Failed | None
 
 
+class _Stuck(Exception):
+    """A run has failed that a race cannot go on without."""
+
+
 class _OutOfTime(Exception):
     """The time limit has passed."""
 
@@ -71,7 +75,10 @@ def open_study(file: StudyFile, location: str | None) -> tuple[Workspace, Plan, 
     plan, imports = prepare(file)
     folder = re.sub(r"[^\w-]+", "_", plan.study.name)
     workspace = Workspace(location or f"workspaces/{folder}", must_exist=False)
-    return workspace, inherit(workspace, plan), imports
+    plan = inherit(workspace, plan)
+    for experiment in experiments(plan):
+        plan = replace(experiment, plan=plan).settle(workspace)
+    return workspace, plan, imports
 
 
 def run_study(
@@ -104,8 +111,11 @@ def run_study(
             summary = coordinator.complete(before)
         except _OutOfTime:
             options.say("Stopped at the time limit. The same command resumes.")
+        except _Stuck:
+            pass
         finally:
             executor.close()
+        plan, invocation = coordinator.plan, coordinator.invocation
         after = status(workspace, plan) if coordinator.has_written else before
         counts = after.counts | {"executed": coordinator.executed}
         state: history.State = "stopped" if after.missing() else "complete"
@@ -157,6 +167,9 @@ class _Coordinator:
         workspace, stored = self.workspace, found.keys
         if not found.missing() and (summary := published(workspace, self.invocation)):
             return summary
+        if found.to_do[FIRST]:
+            self._settle(stored)
+            found = status(workspace, self.plan)
         for experiment in experiments(self.plan):
             for stage, units in experiment.stages():
                 self._execute(stage, (u for u in units if u.key not in stored), found.to_do[stage])
@@ -169,6 +182,31 @@ class _Coordinator:
             if not workspace.set_aside_damaged():
                 raise
         return self.complete(status(workspace, self.plan))
+
+    def _settle(self, stored: set[str]) -> None:
+        """Make the races, each of whose rounds follows from the last, and add their winners."""
+        study, done, self.has_written = self.plan.study, 0, True
+        total = study.tuning.runs * sum(bool(entry.tune) for entry in study.optimizers)
+        with progress_bar(total, 0, "Tuning", self.options.say, self._has_bar) as update:
+
+            def execute(units: Sequence[Unit]) -> list[Row]:
+                nonlocal done
+                old = [unit.key for unit in units if unit.key in stored]
+                found = self.workspace.read("runs", old).to_pylist() if old else []
+                rows = {row["key"]: row for row in found}
+                new = [unit for unit in units if unit.key not in rows]
+                done += len(rows)
+                if new:
+                    self._start()
+                    self._work(new, len(new), lambda n, cpus: update(done + n, cpus=cpus), rows)
+                if self.failure:
+                    raise _Stuck
+                update(done := done + len(new))
+                return [rows[unit.key] for unit in units]
+
+            for experiment in experiments(self.plan):
+                self.plan = replace(experiment, plan=self.plan).settle(self.workspace, execute)
+        self.invocation = history.amend(self.workspace, self.invocation, self.plan)
 
     def _analyse(self, stored: set[str]) -> Summary:
         from optscout.study.analysis import Analysis
@@ -189,22 +227,38 @@ class _Coordinator:
         findings = analysis.findings()
         return publish(self.workspace, self.invocation, findings, analysis.keep_selector())
 
+    @property
+    def _has_bar(self) -> bool:
+        """A bar would write over a debugger's prompt."""
+        return not isinstance(self.executor, InlineExecutor)
+
     def _execute(self, stage: str, units: Iterable[Unit], count: int) -> None:
         """Do `count` units. The executor starts only if there are any."""
-        if not count:
-            return
+        if count:
+            self._start()
+            with progress_bar(count, 0, stage, self.options.say, self._has_bar) as update:
+                self._work(units, count, lambda done, cpus: update(done, cpus=cpus))
+
+    def _start(self) -> None:
         if time.monotonic() > self.deadline:
             raise _OutOfTime
-        executor, self.has_written = self.executor, True
-        executor.start()
+        self.has_written = True
+        self.executor.start()
         if self.options.track:
             self.tracker.start()  # Not before: Ray's start has a deadline, and needs the CPU.
-        # A bar would write over a debugger's prompt.
-        done, bar = 0, not isinstance(executor, InlineExecutor)
+
+    def _work(
+        self,
+        units: Iterable[Unit],
+        count: int,
+        update: Callable[[int, int], None],
+        rows: dict[str, Row] | None = None,
+    ) -> None:
+        """Store each unit's row, and put it into `rows` too."""
+        executor, done = self.executor, 0
         # The writer is the first to close: a stopped job has 3 seconds to store its work.
         with (
             closing(executor.run(units, count, self.plan.study.execution)) as stream,
-            progress_bar(count, 0, stage, self.options.say, bar) as update,
             ShardWriter(self.workspace, self.invocation.id) as writer,
         ):
             for attempts in stream:
@@ -213,12 +267,16 @@ class _Coordinator:
                     if isinstance(outcome, Failed):
                         why = {"cause": outcome.cause, "traceback": outcome.traceback}
                         writer.add("failures", {"key": unit.key, "unit": str(unit)} | why)
+                        outcome = (attempt.final and unit.salvage(outcome.cause)) or outcome
+                    if isinstance(outcome, Failed):
                         self.failure = self.failure or (outcome if attempt.final else None)
-                    else:
-                        writer.add(unit.kind, outcome)
-                        self.executed += 1
+                        continue
+                    writer.add(unit.kind, outcome)
+                    self.executed += 1
+                    if rows is not None:
+                        rows[unit.key] = outcome
                 writer.tick()
                 done += sum(attempt.final for attempt in attempts)
-                update(done, cpus=executor.busy)
+                update(done, executor.busy)
                 if done < count and time.monotonic() > self.deadline:
                     raise _OutOfTime

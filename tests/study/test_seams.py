@@ -34,8 +34,8 @@ def test_a_suite():
 
 
 def test_a_unit_is_planned_stored_and_resumed(monkeypatch, cli):
-    table = [*experiments.EXPERIMENTS, import_module("toy_unit").Centres]
-    monkeypatch.setattr(experiments, "EXPERIMENTS", table)
+    table = [*experiments.kinds(), import_module("toy_unit").Centres]
+    monkeypatch.setattr(experiments, "kinds", lambda: table)
     fits = json.loads(cli("plan", "toy.toml", "--json"))["kinds"][-1]
     assert (fits["to_do"], fits["most_evaluations"]) == (3, 3)
     command = "run", "toy.toml", "--workers", 0, "--json"

@@ -5,7 +5,7 @@ innocent call along with it.
 """
 
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any
@@ -47,11 +47,17 @@ class _Call:
 
 
 class Dispatcher:
-    """Works off a queue on at most `workers` CPUs: runs on actors, and other units in tasks."""
+    """Works off a queue on at most `workers` CPUs: runs on actors, and other units in tasks.
 
-    def __init__(self, queue: UnitQueue, workers: int | None, time_limit: float) -> None:
+    A race's rounds are shorter than an actor's start, so they hand their actors on in `spare`.
+    """
+
+    def __init__(
+        self, queue: UnitQueue, workers: int | None, time_limit: float, spare: deque[Any]
+    ) -> None:
         self._queue, self._workers, self._time_limit = queue, workers, time_limit
         self._actors = bool(queue) and queue.peek().kind == "runs"
+        self._spare, self._keeps = spare, self._actors and queue.peek().recurring
         self._calls: dict[Any, _Call] = {}
         self._inquests: dict[Any, tuple[Unit, str]] = {}  # Crash traces being fetched.
         self._node_losses: Counter[str] = Counter()
@@ -76,7 +82,7 @@ class Dispatcher:
                 yield attempts + self._end_overdue()
         finally:
             for stream in list(self._calls):
-                self._abandon(stream)
+                self._release(stream)
 
     def _resize(self) -> None:
         if time.monotonic() > self._counted + 2:
@@ -87,12 +93,15 @@ class Dispatcher:
             self._counted = time.monotonic()
         starting = [stream for stream, call in self._calls.items() if not call.units]
         while len(starting) > len(self._queue):  # An autoscaler would add nodes for these.
-            self._abandon(starting.pop())
+            self._release(starting.pop())
         while len(self._calls) < self._wanted and len(self._queue) > len(starting):
             if self._actors:
-                starting.append(self._send(_Call([], _runner.remote())))
+                actor = self._spare.pop() if self._spare else _runner.remote()
+                starting.append(self._send(_Call([], actor)))
             else:
                 self._send(_Call(self._queue.take(self._wanted)))
+        while self._spare and not self._keeps:
+            ray.kill(self._spare.pop())
 
     def _send(self, call: _Call) -> Any:
         stream = (call.actor.work if call.actor else _task).remote(call.units)
@@ -122,6 +131,8 @@ class Dispatcher:
         ]
         if call.actor and self._queue:
             self._send(_Call(self._queue.take(self._wanted), call.actor, call.where))
+        elif self._keeps:
+            self._spare.append(call.actor)
         elif call.actor:
             ray.kill(call.actor)
         return attempts
@@ -165,6 +176,13 @@ class Dispatcher:
                 else:
                     self._queue.suspect(call.units)
         return attempts
+
+    def _release(self, stream: Any) -> None:
+        """An actor that may still be waiting for a CPU is the last to be used again."""
+        if self._keeps and not self._calls[stream].units:
+            self._spare.appendleft(self._calls.pop(stream).actor)
+        else:
+            self._abandon(stream)
 
     def _abandon(self, stream: Any) -> None:
         actor = self._calls.pop(stream).actor

@@ -3,9 +3,11 @@
 import signal
 import socket
 import sys
+from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import partial
+from typing import Any
 
 from optscout.errors import OptscoutError
 from optscout.study.units import Unit
@@ -19,11 +21,11 @@ def serve(channel: Channel) -> None:
     address, workers = channel.receive()
     with connect(address, workers, partial(channel.send, "warning")):
         channel.send("ready")
+        spare: deque[Any] = deque()
         while True:
             count, attempts, time_limit = channel.receive()
-            dispatcher = Dispatcher(
-                UnitQueue(_units(channel), count, attempts), workers, time_limit
-            )
+            queue = UnitQueue(_units(channel), count, attempts)
+            dispatcher = Dispatcher(queue, workers, time_limit, spare)
             with closing(dispatcher.run()) as stream:
                 for ended in stream:
                     outcomes = [(each.unit.key, each.outcome, each.final) for each in ended]

@@ -48,6 +48,8 @@ def run(
     allow_incomplete: Annotated[
         bool, typer.Option("--allow-incomplete", help="Report even if some units fail.")
     ] = False,
+    report: Annotated[bool, typer.Option(help="Write the report, and print the verdict.")] = True,
+    track: Annotated[bool, typer.Option(help="Log to MLflow.")] = True,
     as_json: AsJson = False,
 ) -> None:
     """Run a study, or what is left of it."""
@@ -62,7 +64,7 @@ def run(
     workspace, planned, imports = open_study(load_study(study, overrides or ()), location)
     if in_job:
         os.chdir("/")  # A second node on this machine replaces the job's folder with its own copy.
-    options = Options(time_limit, add_repetitions, tick, allow_incomplete)
+    options = Options(time_limit, add_repetitions, tick, allow_incomplete, report, track)
     try:
         ending = run_study(workspace, planned, imports, executor, options)
     except KeyboardInterrupt:
@@ -98,6 +100,7 @@ def plan(
     for experiment in experiments(planned):
         for unit in (unit for _, units in experiment.stages() for unit in units):
             evaluations[unit.kind] += unit.cost if unit.key not in found.keys else 0
+        evaluations["runs"] += experiment.most_first_evaluations()
         evaluations["fits"] += experiment.most_later_evaluations() if found.missing("fits") else 0
     rows = [
         {

@@ -77,4 +77,6 @@ def _metrics(results: "Findings") -> dict[str, float]:
     for test in results.scout.tests if results.scout else ():
         names = ("geometric_mean", "gap_closed", "over_schedule")
         metrics |= {f"scout.{test.name}.{n}": float(test.summary[n]["scout"]) for n in names}
+    for tuned in results.tuning:
+        metrics[f"tuned_cost.{tuned.entry.shown}"] = tuned.members[0].ratio.value
     return {name: value for name, value in metrics.items() if math.isfinite(value)}

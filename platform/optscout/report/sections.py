@@ -15,6 +15,7 @@ from optscout.report import (
     selector_plots,
     selector_tables,
     sweeps,
+    tuning,
     winner,
 )
 from optscout.report.blocks import Block, Folded, Listing, Section, Terms, first_open
@@ -130,6 +131,7 @@ def _study(view: View) -> Iterator[Block]:
 
 
 SECTIONS = (
+    Section("Tuning", "What tuning gained", tuning.blocks),
     Section("Optimizers", "Which optimizer wins where", _comparison),
     Section("Sweeps", "What the options do", sweeps.blocks),
     Section("Data profiles", "Progress by setting and budget", data_profiles.blocks),

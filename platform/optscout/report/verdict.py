@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from optscout.report import scout_sections, selector_choices, winner
+from optscout.report import scout_sections, selector_choices, tuning, winner
 from optscout.report.rival import against_rival
 from optscout.report.view import View
 from optscout.report.words import (
@@ -38,8 +38,8 @@ def verdict(results: Findings) -> list[str]:
 
 
 def selector_lines(view: View) -> list[str]:
-    """Whether a scout or selector helps, if the study has one."""
-    return [*scout_sections.lines(view), *_selector(view), *_rival(view)]
+    """Whether tuning, a scout or a selector helps, if the study has one."""
+    return [*tuning.lines(view), *scout_sections.lines(view), *_selector(view), *_rival(view)]
 
 
 def _selector(view: View) -> Iterator[str]:

@@ -39,11 +39,11 @@ class Analysis:
 
     def findings(self) -> Findings:
         study, notes = self.plan.study, []
-        finished = all(followup.finished() for followup in self._followups)
-        if not finished:
+        missing = next((each.missing for each in self._followups if not each.finished()), "")
+        if missing:
             if not self._allow_incomplete:
-                raise OptscoutError(f"the selector's fits are missing; {INCOMPLETE}")
-            notes.append("The study is incomplete: some of the selector's fits are missing.")
+                raise OptscoutError(f"{missing}; {INCOMPLETE}")
+            notes.append(f"The study is incomplete: {missing}.")
         fields: dict[str, Any] = {"validations": ()}
         for followup in self._followups:
             fields |= followup.findings()
@@ -60,7 +60,7 @@ class Analysis:
             measure=study.costs.measure,
             notes=(*self.measured.notes, *asides, *notes),
             versions=versions,
-            complete=self.measured.complete and finished,
+            complete=self.measured.complete and not missing,
             **fields,
         )
 

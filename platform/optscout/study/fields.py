@@ -2,20 +2,42 @@
 
 import json
 import re
+import shlex
 from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
+    BaseModel,
     BeforeValidator,
+    ConfigDict,
     Field,
     JsonValue,
+    model_validator,
 )
 
 from optscout.errors import unknown
 
 MAX_UNITS = 1_000_000
+
+
+class Section(BaseModel):
+    """A TOML table, whose keys may be written in any letter case."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, table: object) -> object:
+        if not isinstance(table, dict):
+            return table
+        keys = [key.strip().lower().replace("-", "_") for key in table]
+        refuse_repeats(keys, "the key {!r} is given twice")
+        for key in keys:
+            if key not in cls.model_fields:
+                raise ValueError(unknown("key", key, cls.model_fields))
+        return dict(zip(keys, table.values(), strict=True))
 
 
 def _listed(value: object) -> Iterable[object]:
@@ -71,6 +93,14 @@ def _distinct_values(values: list[JsonValue]) -> list[JsonValue]:
     return values
 
 
+def _words(command: object) -> object:
+    return shlex.split(command) if isinstance(command, str) else command
+
+
+def _folded_keys(table: JsonValue) -> JsonValue:
+    return {str(_folded(k)): v for k, v in table.items()} if isinstance(table, dict) else table
+
+
 def one_of(kind: str, known: Collection[str]) -> AfterValidator:
     """Refuses any other name, and suggests the nearest."""
 
@@ -103,4 +133,6 @@ Counts = Annotated[list[Count], BeforeValidator(_expanded), Distinct]
 Functions = Annotated[list[str], BeforeValidator(_function_names), Distinct]
 Names = Annotated[list[str], Listed, Distinct]
 Label = Annotated[str, Field(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f]*$")]
+Command = Annotated[list[str], BeforeValidator(_words), Field(min_length=1)]
+Parameter = Annotated[JsonValue, AfterValidator(_folded_keys)]
 Values = Annotated[list[JsonValue], Listed, AfterValidator(_distinct_values)]

@@ -9,6 +9,7 @@ from optscout.performance.costs import CostMatrix
 from optscout.performance.held_out import Folds
 from optscout.selection.dataset import Dataset
 from optscout.selection.validation import Validation
+from optscout.study.experiments.tuning.findings import Tuned
 from optscout.switching.scout.findings import Findings as ScoutFindings
 
 
@@ -94,3 +95,4 @@ class Findings:
     sweeps: tuple[Sweep, ...] = ()
     folds: Folds | None = None
     cost_budget: float | None = None
+    tuning: tuple[Tuned, ...] = ()

@@ -1,7 +1,7 @@
 """The record of each invocation: what it set out to do, and how it ended."""
 
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 from optscout.errors import InputError
@@ -76,13 +76,10 @@ class Outcome:
 
 
 def begin(workspace: Workspace, plan: Plan, missing: int, tick: str | None = None) -> Invocation:
-    study = plan.study.model_dump(mode="json")
-    for entry in study["optimizers"]:
-        entry["options"] = masked(entry["options"])
     invocation = Invocation(
         unique_name(),
         time.time(),
-        study,
+        _as_stored(plan.study),
         redact(plan.text),
         dict(plan.revisions),
         installed(_LIBRARIES),
@@ -90,6 +87,13 @@ def begin(workspace: Workspace, plan: Plan, missing: int, tick: str | None = Non
         KEY_FORMAT,
         tick,
     )
+    workspace.write_record(f"invocations/{invocation.id}.json", asdict(invocation))
+    return invocation
+
+
+def amend(workspace: Workspace, invocation: Invocation, plan: Plan) -> Invocation:
+    """Record the optimizers that a race has added to the invocation's plan."""
+    invocation = replace(invocation, study=_as_stored(plan.study), revisions=dict(plan.revisions))
     workspace.write_record(f"invocations/{invocation.id}.json", asdict(invocation))
     return invocation
 
@@ -132,6 +136,13 @@ def latest(workspace: Workspace) -> Invocation:
     if (invocation := find_latest(workspace)) is None:
         raise InputError(f"no study has been run in {workspace.store.location}")
     return invocation
+
+
+def _as_stored(study: Study) -> dict[str, Any]:
+    keys = study.model_dump(mode="json")
+    for entry in keys["optimizers"]:
+        entry["options"] = masked(entry["options"])
+    return keys
 
 
 def _ids(workspace: Workspace, folder: str) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from optscout.study.experiments.tuning.table import Split
 from optscout.study.own_code import OwnCode
 from optscout.study.spec import OWN_SUITE, OptimizerEntry, Study
 from optscout.study.units import digest, fingerprint
@@ -35,8 +36,19 @@ class Plan:
 
     @cached_property
     def problems(self) -> list[ProblemId]:
-        """Every problem, those of the highest dimension first: their units take longest."""
-        found = [
+        """Those not used for tuning, the highest dimension first: their units take longest."""
+        found = self.split.test if self.split else self.all_problems
+        return sorted(found, key=lambda problem: -problem.dimension)
+
+    @cached_property
+    def split(self) -> Split | None:
+        """In a study that tunes, which problems are held out."""
+        tunes = any(entry.tune for entry in self.study.optimizers)
+        return Split.of(self.study.tuning, self.all_problems) if tunes else None
+
+    @cached_property
+    def all_problems(self) -> list[ProblemId]:
+        return [
             ProblemId(entry.suite, function, dimension, instance)
             for entry in self.study.problems
             for function in entry.names
@@ -47,11 +59,12 @@ class Plan:
             for own in self.study.own_problems
             for dimension in own.dimensions or [len(own.bounds)]
         ]
-        return sorted(found, key=lambda problem: -problem.dimension)
 
-    def problems_of(self, entry: OptimizerEntry) -> Iterator[ProblemId]:
+    def problems_of(
+        self, entry: OptimizerEntry, among: list[ProblemId] | None = None
+    ) -> Iterator[ProblemId]:
         """The problems that one optimizer runs on."""
-        for problem in self.problems:
+        for problem in among or self.problems:
             if (
                 (not entry.functions or problem.function.lower() in entry.functions)
                 and (not entry.dimensions or problem.dimension in entry.dimensions)
@@ -67,14 +80,16 @@ class Plan:
             name = f"optimizer:{entry.shown}"
             revision, code = self.revisions[name], self.code.get(name)
             optimizer = self.revisions.get(f"options:{entry.shown}") or self.digest_of(entry)
+            tuned = f"tuned:{entry.shown}" in self.revisions
             for problem in self.problems_of(entry):
                 budget = self.budget(study.budget_of(entry), problem.dimension)
                 stem = f"run {seed} {self.identity(problem)} {optimizer} {budget} {precision!r}"
                 for repetition in range(1, study.repetitions + 1):
                     key = digest(f"{stem} {repetition}")
                     yield RunUnit(
-                        key, seed, problem, repetition, revision, budget, precision, entry, code
-                    )
+                        key, seed, problem, repetition, revision, budget, precision, entry, code,
+                        tuned,
+                    )  # fmt: skip
 
     def features(self) -> Iterator[FeatureUnit]:
         """Every feature sample."""

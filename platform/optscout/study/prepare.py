@@ -12,10 +12,12 @@ from optscout.optimizers.base import BuiltIn
 from optscout.problems.suites import SUITES
 from optscout.study.experiments import experiments
 from optscout.study.experiments.base import Coverage
+from optscout.study.experiments.tuning.table import HELD_OUT_RUNS
 from optscout.study.fields import MAX_UNITS
 from optscout.study.loading import IN_MEMORY, StudyFile
 from optscout.study.own_code import OwnCode
 from optscout.study.own_code.files import gather
+from optscout.study.own_code.program import ProgramCode
 from optscout.study.plan import Plan
 from optscout.study.revisions import of_instance, of_suites, resting_on
 from optscout.study.spec import OptimizerEntry, Study
@@ -40,8 +42,12 @@ def prepare(file: StudyFile) -> tuple[Plan, dict[str, bytes]]:
     for entry in study.optimizers:
         if masked(entry.options) != entry.options:
             revisions |= {f"options:{each.shown}": plan.digest_of(each) for each in entry.settings}
-    if len({str(problem) for problem in plan.problems}) < len(plan.problems):
+    if len({str(problem) for problem in plan.all_problems}) < len(plan.all_problems):
         raise InputError("problems: two tables name the same problem")
+    if not plan.split and "tuning" in study.model_fields_set:
+        raise InputError("tuning: no optimizer has parameters to `tune`")
+    if plan.split and "repetitions" not in study.model_fields_set:
+        plan = plan.with_repetitions(-(-HELD_OUT_RUNS // len(plan.problems)))
 
     coverage: Coverage = {}
     for i, entry in enumerate(study.optimizers):
@@ -50,7 +56,8 @@ def prepare(file: StudyFile) -> tuple[Plan, dict[str, bytes]]:
         coverage |= {setting.shown: covered for setting in entry.settings}
         if not covered:
             raise InputError(
-                f"optimizers.{i}: its functions, dimensions and instances match no problem"
+                f"optimizers.{i}: its functions, dimensions and instances match no "
+                f"{'held-out ' * bool(plan.split)}problem"
             )
         with blaming(f"optimizers.{i}"):
             _check_suites(plan, entry.settings[0], own)
@@ -135,7 +142,10 @@ def _revisions(file: StudyFile) -> tuple[dict[str, str], dict[str, OwnCode]]:
     for i, entry in settings:
         name = f"optimizer:{entry.shown}"
         with blaming(f"optimizers.{i}"):
-            if ":" in entry.name or entry.name.endswith(".py"):
+            if entry.command:
+                code[name] = ProgramCode.gather(entry.command, file.folder, entry.files)
+                optimizer, version = None, code[name].revision
+            elif ":" in entry.name or entry.name.endswith(".py"):
                 code[name] = _code(file, f"optimizers.{i}", entry.name, entry.files)
                 optimizer = _load(code[name], entry.name, ["objective", "rng"], entry.options)
                 version = code[name].revision + of_instance(optimizer)

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from optscout.errors import OptscoutError
 from optscout.study import champions
 from optscout.study.analysis import Analysis
+from optscout.study.experiments import experiments
 from optscout.study.findings import Findings
 from optscout.study.history import Invocation
 from optscout.study.imports import stored_imports
@@ -100,6 +101,18 @@ class Results:
         keys = [key for key in later_keys(self._workspace, self._plan) or () if key in saved]
         models = self._workspace.read("fits", keys)["model"].to_pylist()
         return from_bytes(models[-1]) if models else None
+
+    @property
+    def tuned(self) -> dict[str, dict[str, Any]]:
+        """Each tuned optimizer's best options by its label, and a portfolio's others by theirs."""
+        return {k: dict(v) for each in self._findings.tuning for k, v in each.options.items()}
+
+    @cached_property
+    def races(self) -> pd.DataFrame:
+        """A row for each run that tuning made on its training problems, as in `runs`."""
+        keys = (k for each in experiments(self._plan) for k in each.first_runs(self._workspace)[0])
+        rows: pd.DataFrame = self._workspace.read("runs", keys).to_pandas()
+        return rows
 
     def report(self) -> Path | str:
         """Write the report, and return its page's path, or its URI in an object store."""

@@ -7,8 +7,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    ConfigDict,
     Field,
     JsonValue,
     StrictBool,
@@ -25,7 +23,9 @@ from optscout.features.design import DEFAULT_DESIGN, DESIGNS
 from optscout.problems.real.suite import SPLITS
 from optscout.problems.suites import SUITES
 from optscout.selection.settings import DEFAULT_EXPONENTS, PAPER_EXPONENTS, SVR, Settings
+from optscout.study.experiments.tuning.table import Tuning
 from optscout.study.fields import (
+    Command,
     Count,
     Counts,
     Distinct,
@@ -35,7 +35,9 @@ from optscout.study.fields import (
     Listed,
     Names,
     Numeric,
+    Parameter,
     Positive,
+    Section,
     Values,
     as_typed,
     one_of,
@@ -50,24 +52,6 @@ OWN_SUITE = "own"
 Groups = Annotated[list[Annotated[str, Folded, one_of("feature group", GROUPS)]], Listed, Distinct]
 Splits = Annotated[list[Annotated[str, Folded, one_of("split", SPLITS)]], Listed, Distinct]
 Exponents = Annotated[list[Annotated[StrictInt, Field(ge=-16, le=16)]], Distinct]
-
-
-class Section(BaseModel):
-    """A TOML table, whose keys may be written in any letter case."""
-
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, table: object) -> object:
-        if not isinstance(table, dict):
-            return table
-        keys = [key.strip().lower().replace("-", "_") for key in table]
-        refuse_repeats(keys, "the key {!r} is given twice")
-        for key in keys:
-            if key not in cls.model_fields:
-                raise ValueError(unknown("key", key, cls.model_fields))
-        return dict(zip(keys, table.values(), strict=True))
 
 
 class SuiteProblems(Section):
@@ -191,6 +175,8 @@ class OptimizerEntry(Section):
     label: Label | None = None
     options: dict[str, JsonValue] = {}
     sweep: dict[str, Values] = {}
+    tune: dict[str, Parameter] = {}
+    command: Command | None = None
     budget_per_dimension: Positive | None = None
     functions: Functions | None = None
     dimensions: Counts | None = None
@@ -205,6 +191,8 @@ class OptimizerEntry(Section):
 
     @model_validator(mode="after")
     def _proper_sweep(self) -> Self:
+        if self.sweep and self.tune:
+            raise ValueError("give `sweep` or `tune`, not both; `tune` takes `choices`")
         if both := sorted(self.sweep.keys() & self.options.keys()):
             raise ValueError(f"{both[0]!r} is in both `options` and `sweep`")
         if (size := math.prod(map(len, self.sweep.values()))) > MAX_SETTINGS:
@@ -383,6 +371,7 @@ class Study(Section):
     selector: Selector | None = None
     validation: Validation = Field(default_factory=Validation)
     scout: Scout | None = None
+    tuning: Tuning = Field(default_factory=Tuning)
     execution: Execution = Field(default_factory=Execution)
 
     @field_validator("optimizers", mode="before")

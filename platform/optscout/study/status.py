@@ -8,6 +8,7 @@ from optscout.study.plan import Plan
 from optscout.workspace.workspace import Workspace
 
 KINDS = ("runs", "features", "fits")
+FIRST = "unplanned"  # In `to_do`: the most runs that races have yet to plan.
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,9 @@ def status(workspace: Workspace, plan: Plan) -> Status:
     needed: dict[str, set[str]] = {kind: set() for kind in KINDS}
     to_do: Counter[str] = Counter()
     for experiment in experiments(plan):
+        first, unplanned = experiment.first_runs(workspace)
+        needed["runs"].update(first)
+        to_do[FIRST] += unplanned
         for stage, units in experiment.stages():
             for unit in units:
                 needed[unit.kind].add(unit.key)
@@ -62,6 +66,7 @@ def status(workspace: Workspace, plan: Plan) -> Status:
         needed[next((kind for kind in KINDS if key in present[kind]), "fits")].add(key)
     planned = {kind: len(needed[kind]) for kind in KINDS}
     stored = {kind: len(needed[kind] & present[kind]) for kind in KINDS}
+    planned["runs"] += to_do[FIRST]
     if later is None:
         planned["fits"] += _most_later_units(plan)
 

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from optscout.problems.problem import span
+from optscout.study.fields import as_typed
 from optscout.study.units import digest
-from optscout.workspace.secrets import redact
+from optscout.workspace.secrets import masked, redact
 
 # An invocation with more units than this gets a child per group of units. At about 25 ms a run,
 # single children would cost more than many studies do.
@@ -77,6 +78,7 @@ def _run(row: dict[str, Any], target: float) -> Child:
     params = {"kind": "run", "optimizer": row["algorithm"]} | {name: row[name] for name in names}
     # Earlier releases stored these unmasked.
     params |= {name: redact(row[name]) for name in ("options", "stop_reason")}
+    params |= {f"option.{k}": as_typed(v) for k, v in masked(json.loads(row["options"])).items()}
     metrics = {"evaluations": row["evaluations"]}
     times, values, curve = row["trace_evaluations"], row["trace_values"], []
     if values:
@@ -123,9 +125,12 @@ def _group(params: dict[str, object], members: list[Child]) -> Child:
         {"key": each.key, **each.params, **{name: each.metrics.get(name) for name in _LISTED}}
         for each in members
     ]
+    options = {k: v for k, v in members[0].params.items() if k.startswith("option.")}
     key = digest(" ".join(sorted(each.key for each in members)))
     name = f"{params.get('optimizer', 'features')} {_place(params)} ({len(members)} units)"
-    return Child(key, name, max(each.finished for each in members), params, metrics, [], rows)
+    return Child(
+        key, name, max(each.finished for each in members), params | options, metrics, [], rows
+    )
 
 
 def _place(row: dict[str, Any]) -> str:

@@ -104,7 +104,7 @@ class Experiment:
         for step, gap in child.curve:  # MLflow's charts start on a linear scale.
             metrics.append(Metric("distance_to_optimum", gap, end, step))
             metrics.append(Metric("log10_distance_to_optimum", log10(max(gap, 1e-12)), end, step))
-        params = [Param(name, str(value)) for name, value in child.params.items()]
+        params = [Param(plain(name)[:250], str(value)) for name, value in child.params.items()]
         self.client.log_batch(run_id, metrics, params)
         if child.members:
             self.log_table(run_id, "units.csv", pd.DataFrame(child.members))

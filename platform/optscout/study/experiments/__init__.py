@@ -1,18 +1,21 @@
-"""The questions that a study can ask."""
+"""The questions that a study can ask. The study file's schema imports their tables from here."""
 
-from optscout.study.experiments.base import Experiment
-from optscout.study.experiments.comparison import Comparison
-from optscout.study.experiments.scout import ScoutTraining
-from optscout.study.experiments.selector import SelectorValidation
-from optscout.study.plan import Plan
+from typing import TYPE_CHECKING
 
-EXPERIMENTS: list[type[Experiment]] = [
-    Comparison,
-    SelectorValidation,
-    ScoutTraining,
-]
+if TYPE_CHECKING:
+    from optscout.study.experiments.base import Experiment
+    from optscout.study.plan import Plan
 
 
-def experiments(plan: Plan) -> list[Experiment]:
+def kinds() -> list[type["Experiment"]]:
+    from optscout.study.experiments.comparison import Comparison
+    from optscout.study.experiments.scout import ScoutTraining
+    from optscout.study.experiments.selector import SelectorValidation
+    from optscout.study.experiments.tuning.experiment import OptimizerTuning
+
+    return [OptimizerTuning, Comparison, SelectorValidation, ScoutTraining]
+
+
+def experiments(plan: "Plan") -> list["Experiment"]:
     """Those that a study asks for, in the order in which they are done."""
-    return [kind(plan) for kind in EXPERIMENTS if kind.is_in(plan.study)]
+    return [kind(plan) for kind in kinds() if kind.is_in(plan.study)]

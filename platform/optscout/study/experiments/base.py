@@ -1,18 +1,19 @@
 """An experiment: one question that a study asks, the units that answer it, and the answer."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from optscout.study.plan import Plan
 from optscout.study.spec import Study
-from optscout.study.units import Unit
+from optscout.study.units import Row, Unit
 
 if TYPE_CHECKING:
     from optscout.study.measurements import Measurements
     from optscout.workspace.workspace import Workspace
 
 Stage: TypeAlias = tuple[str, Iterable[Unit]]  # A name to show, and units that can run together.
+Execute: TypeAlias = Callable[[Sequence[Unit]], list[Row]]  # Makes those that are not stored.
 # For each algorithm, the (suite, function, dimension) triples that it has or will have results on.
 Coverage: TypeAlias = dict[str, set[tuple[str, str, int]]]
 
@@ -24,11 +25,14 @@ class Followup:
     ----------
     planned : bool
         False while `stages` has more to plan from results that are not stored yet.
+    missing : str
+        What to say if it has not `finished`.
     notes : list of str
         Caveats that a reader must see.
     """
 
     planned = True
+    missing = "the selector's fits are missing"
 
     def __init__(self, workspace: "Workspace", plan: Plan, measured: "Measurements") -> None:
         self.workspace, self.plan, self.measured = workspace, plan, measured
@@ -68,6 +72,18 @@ class Experiment:
     def revisions(self) -> dict[str, str]:
         """Those of the code behind its units, to be kept in `plan.revisions` for their keys."""
         return {}
+
+    def settle(self, workspace: "Workspace", execute: Execute | None = None) -> Plan:
+        """The plan with what its first runs add to it, if they are stored or can be made."""
+        return self.plan
+
+    def first_runs(self, workspace: "Workspace") -> tuple[list[str], int]:
+        """The keys of those runs so far, and a bound on the runs that they have yet to plan."""
+        return [], 0
+
+    def most_first_evaluations(self) -> int:
+        """A bound on what all those can cost."""
+        return 0
 
     def stages(self) -> Iterator[Stage]:
         """The units that follow from the study file alone, lazily, and the longest first."""

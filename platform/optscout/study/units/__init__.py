@@ -19,6 +19,7 @@ class Unit(ABC):
     """A value that can be sent anywhere and executed there. Its `str` names it in failures."""
 
     kind: ClassVar[str]  # The workspace's table for its row: "runs", "features" or "fits".
+    recurring: ClassVar[bool] = False  # Whether more follow soon, for which workers should stay.
     key: str
 
     @property
@@ -38,6 +39,10 @@ class Unit(ABC):
         seconds = time.process_time() - start
         versions = json.dumps(installed(self.libraries))
         return row | {"key": self.key, "cpu_seconds": seconds, "versions": versions}
+
+    def salvage(self, cause: str) -> Row | None:
+        """The row to store once all attempts have failed, if that is a result in itself."""
+        return None
 
     @abstractmethod
     def compute(self) -> Row:
