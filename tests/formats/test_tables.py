@@ -7,8 +7,9 @@ import pytest
 
 from optscout.errors import DataWarning, InputError
 from optscout.formats.samples import read_sample
+from optscout.formats.sources import read_source
 from optscout.formats.table_pair import read_tables
-from optscout.formats.tables import read_ert_table, write_csv
+from optscout.formats.tables import write_csv
 from optscout.study.sources import ert_of
 
 pytestmark = pytest.mark.filterwarnings("error::optscout.errors.DataWarning")
@@ -64,7 +65,7 @@ def test_a_sample(save, write):
 
 @however_saved
 def test_an_ert_table(save, write):
-    assert read_ert_table(write("e.csv", save(ERTS))).iloc[:, :6].to_numpy().tolist() == [
+    assert read_source(write("e.csv", save(ERTS))).iloc[:, :6].to_numpy().tolist() == [
         ["BFGS", "bbob", "1", 2, 0.001, 7.5],
         ["BFGS", "bbob", "3", 2, 0.001, np.inf],
         ["Nelder Mead", "bbob", "1", 2, 0.001, 1200.25],
@@ -120,12 +121,12 @@ def test_a_faulty_or_ambiguous_sample_is_refused_with_the_cause(text, cause, wri
 )
 def test_a_faulty_ert_table_is_refused_with_the_cause(old, new, cause, write):
     with pytest.raises(InputError, match=cause):
-        read_ert_table(write("e.csv", ERTS.replace(old, new)))
+        read_source(write("e.csv", ERTS.replace(old, new)))
 
 
 def test_a_name_spelled_two_ways_is_pointed_out(write):
     with pytest.warns(DataWarning, match="'BFGS' and 'bfgs'"):
-        read_ert_table(write("e.csv", ERTS.replace("BFGS,3", "bfgs,3")))
+        read_source(write("e.csv", ERTS.replace("BFGS,3", "bfgs,3")))
 
 
 def test_a_table_shows_its_own_targets_unless_others_are_asked_for(write):
@@ -176,7 +177,7 @@ def test_names_stay_text_in_a_spreadsheet_and_come_back_unchanged(tmp_path):
     with (tmp_path / "e.csv").open(encoding="utf-8", newline="") as file:
         cells = [row["algorithm"] for row in csv.DictReader(file)]
     assert cells == [f"'{name}" if name in formulas else name for name in names]
-    table = read_ert_table(tmp_path / "e.csv")
+    table = read_source(tmp_path / "e.csv")
     assert table["algorithm"].tolist() == names
     assert set(table["ert"]) == {1 / 3}
 

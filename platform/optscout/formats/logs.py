@@ -133,11 +133,11 @@ def runs_frame(series: Sequence[Series], source: str, notes: Notes) -> pd.DataFr
             length = max(evaluations, int(block.evaluations.max()))
             repetitions[*cell, instance] += 1
             repetition = repetitions[*cell, instance]
-            rows.append((*cell, instance, repetition, length, one.optimum, *_improvements(block)))
+            rows.append((*cell, instance, repetition, length, one.optimum, *improvements(block)))
     return in_reading_order(pd.DataFrame(rows, columns=RUN_COLUMNS)).reset_index(drop=True)
 
 
-def _improvements(block: Block) -> tuple[Ints, Floats]:
+def improvements(block: Block) -> tuple[Ints, Floats]:
     order = np.argsort(block.evaluations, kind="stable")
     values = np.where(np.isfinite(block.values), block.values, np.inf)[order]
     improves = values < np.minimum.accumulate(np.append(np.inf, values[:-1]))

@@ -10,19 +10,21 @@ from optscout.formats.bundle import ARCHIVE_SUFFIX, open_bundle
 from optscout.formats.coco import read_coco
 from optscout.formats.ioh import read_ioh
 from optscout.formats.logs import Notes, runs_frame
+from optscout.formats.sheet import read_sheet
 from optscout.formats.tables import read_ert_table
 from optscout.formats.text import some
+from optscout.formats.traces import EVALUATION, read_traces
 
 
 def read_source(path: Path, *, at_budgets: bool = False) -> pd.DataFrame:
-    """Read COCO or IOHprofiler logs, in a folder or an archive, or a table of ERTs.
+    """Read COCO or IOHprofiler logs, in a folder or an archive, or a table of traces or ERTs.
 
     With `at_budgets`, logs that cannot give the best value at a budget are pointed out.
 
     Returns
     -------
     DataFrame
-        A runs frame for logs, and an ERT frame for a table. Only the latter has a column `ert`.
+        A runs frame, or an ERT frame. Only the latter has a column `ert`.
 
     Warns
     -----
@@ -35,7 +37,9 @@ def read_source(path: Path, *, at_budgets: bool = False) -> pd.DataFrame:
     if path.is_file() and path.suffix.lower() in (".info", ".json"):
         raise InputError(f"{path} is not a table; for an experiment's logs, give their folder")
     if not path.is_dir() and not ARCHIVE_SUFFIX.search(path.name):
-        return read_ert_table(path)
+        sheet = read_sheet(path)
+        traces = sheet.find("ert") is None and sheet.find(*EVALUATION) is not None
+        return read_traces(sheet) if traces else read_ert_table(sheet)
 
     notes = Notes()
     with open_bundle(path) as bundle:

@@ -8,7 +8,7 @@ import pandas as pd
 from optscout.arrays import Floats
 from optscout.errors import InputError
 from optscout.formats.logs import suite_name
-from optscout.formats.sheet import Sheet, read_sheet
+from optscout.formats.sheet import Sheet
 from optscout.formats.text import is_missing, protect, to_number, write_text
 from optscout.performance.runs import CELL
 
@@ -18,39 +18,41 @@ _ERT_REQUIRED = ("algorithm", "function", "dimension", "target", "ert")
 _RUN_KEY = [*CELL, "instance", "repetition"]
 
 
-def read_ert_table(path: Path) -> pd.DataFrame:
+def read_ert_table(sheet: Sheet) -> pd.DataFrame:
     """Read a table of expected running times as an ERT frame.
 
     It needs the columns algorithm, function, dimension, target and ert, and may have suite
     ("bbob" if not), successes, runs and spent. Other columns are ignored.
     """
-    sheet = read_sheet(Path(path))
     at = {name: place for name in _ERT_REQUIRED if (place := sheet.find(name)) is not None}
     if lacking := [name for name in _ERT_REQUIRED if name not in at]:
         found = f"has {', '.join(sheet.names[:12])}" if sheet.has_header else "has no header"
-        raise InputError(f"{path}: an ERT table needs the columns {', '.join(lacking)}; it {found}")
+        raise InputError(
+            f"{sheet.path}: an ERT table needs the columns {', '.join(lacking)}; it {found}. A "
+            "table of traces has a column `evaluation`"
+        )
 
     target, ert = sheet.numbers(at["target"]), sheet.numbers(at["ert"])
     sheet.require(at["target"], np.isfinite(target) & (target >= 0), "a target is 0 or more")
     sheet.require(at["ert"], ert > 0, "an ERT is positive, or inf if no run succeeded")
-    dimension = _counts(sheet, "dimension")
+    dimension = counts(sheet, "dimension")
     sheet.require(at["dimension"], dimension >= 1, "a dimension is 1 or more")
-    successes, runs = _counts(sheet, "successes"), _counts(sheet, "runs")
+    successes, runs = counts(sheet, "successes"), counts(sheet, "runs")
     if (column := sheet.find("successes")) is not None:
         sheet.require(column, ~(successes > runs), "that is more than the number of runs")
     suite = sheet.find("suite")
-    suites = ["bbob"] * len(ert) if suite is None else list(map(_suite, sheet.texts(suite)))
+    suites = ["bbob"] * len(ert) if suite is None else list(map(suite_named, sheet.texts(suite)))
     frame = pd.DataFrame(
         {
             "algorithm": sheet.texts(at["algorithm"]),
             "suite": suites,
-            "function": list(map(_function, suites, sheet.texts(at["function"]))),
+            "function": list(map(function_named, suites, sheet.texts(at["function"]))),
             "dimension": dimension.astype(np.int64),
             "target": target,
             "ert": ert,
             "successes": pd.Series(successes).astype("Int64"),
             "runs": pd.Series(runs).astype("Int64"),
-            "spent": _counts(sheet, "spent"),
+            "spent": counts(sheet, "spent"),
         }
     )
     keys = zip(*(frame[name].tolist() for name in _ERT_KEY), strict=True)
@@ -71,7 +73,7 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
     write_text(Path(path), safe.to_csv(index=False, lineterminator="\r\n"))
 
 
-def _counts(sheet: Sheet, name: str) -> Floats:
+def counts(sheet: Sheet, name: str) -> Floats:
     """A column of whole numbers, with NaN where a cell or the whole column is absent."""
     column = sheet.find(name)
     if column is None:
@@ -82,11 +84,11 @@ def _counts(sheet: Sheet, name: str) -> Floats:
     return values
 
 
-def _suite(name: str) -> str:
+def suite_named(name: str) -> str:
     return plain if (plain := suite_name(name)).startswith("bbob") else name
 
 
-def _function(suite: str, name: str) -> str:
+def function_named(suite: str, name: str) -> str:
     """Spell a function's number one way, whether it was written 3, 03, 3.0 or, for BBOB, f3."""
     digits = name.lstrip("fF") if suite.startswith("bbob") else name
     number = None if is_missing(digits) else to_number(digits)
@@ -96,8 +98,8 @@ def _function(suite: str, name: str) -> str:
 def write_tidy(runs: pd.DataFrame, ert: pd.DataFrame, features: pd.DataFrame, folder: Path) -> None:
     """Write runs.csv, improvements.csv, ert.csv and features.csv, but none that would be empty.
 
-    `improvements.csv` has a row for each point of each run's trace. `read_ert_table` reads
-    `ert.csv`.
+    `improvements.csv` has a row for each point of each run's trace. `read_source` reads it,
+    and `ert.csv`.
     """
     tables = {"ert": ert, "features": features}
     if len(runs):
@@ -106,7 +108,8 @@ def write_tidy(runs: pd.DataFrame, ert: pd.DataFrame, features: pd.DataFrame, fo
             best_value=[values[-1] if len(values) else np.nan for values in traces]
         )
         owner = np.repeat(np.arange(len(runs)), [len(values) for values in traces])
-        keys = runs[_RUN_KEY].iloc[owner]
+        keys = runs.reindex(columns=[*_RUN_KEY, "optimum", "start_value"])
+        keys = keys.assign(spent=runs["evaluations"]).iloc[owner]
         tables["improvements"] = keys.assign(
             evaluation=np.concatenate(runs["trace_evaluations"].tolist()).astype(np.int64),
             value=np.concatenate(traces),

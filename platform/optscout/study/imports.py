@@ -14,6 +14,7 @@ from optscout.errors import InputError, OptscoutError, unknown
 from optscout.formats.bundle import ARCHIVE_SUFFIX
 from optscout.formats.published import fetch
 from optscout.formats.sources import read_source
+from optscout.formats.traces import fill_in
 from optscout.study.plan import Plan
 from optscout.study.spec import DataSource
 from optscout.workspace.shards import to_parquet
@@ -68,6 +69,12 @@ def import_source(source: DataSource, folder: Path, plan: Plan) -> Imported:
     if kept.empty:
         listed = "; ".join(f"{c} {', '.join(map(str, frame[c].unique()[:24]))}" for c in PROBLEM)
         raise InputError(f"{source.origin} has none of the study's problems, only {listed}")
+    for problem in plan.problems if "start_value" in kept else ():
+        if problem.own:
+            same = (
+                kept[PROBLEM].eq([problem.suite, problem.function, problem.dimension]).all(axis=1)
+            )
+            fill_in(kept := kept.copy(), kept.index[same], problem.build(np.random.default_rng(0)))
 
     content = to_parquet(pa.Table.from_pandas(kept, preserve_index=False))
     coverage = {

@@ -62,7 +62,7 @@ def load_runs(
     own = workspace.read("runs", keys).select([*RUN_COLUMNS, "start_value"]).to_pandas()
     notes = _missing(len(keys) - len(own), len(keys), "runs", allow_incomplete)
     imported = list(stored_imports(workspace, plan))
-    frames = [frame[list(RUN_COLUMNS)] for frame in imported if "ert" not in frame]
+    frames = [frame.reindex(columns=own.columns) for frame in imported if "ert" not in frame]
     runs = pd.concat([own, *frames], ignore_index=True)
     return runs, [frame for frame in imported if "ert" in frame], notes
 
