@@ -7,6 +7,7 @@ from importlib.resources import files
 import numpy as np
 import pytest
 
+from optscout.problems.real import constrained
 from optscout.problems.real.sources import COLLECTIONS, source
 from optscout.problems.real.suite import SPLITS, Setting, families, problem, references
 from optscout.problems.suites import SUITES, kin
@@ -14,6 +15,7 @@ from optscout.problems.suites import SUITES, kin
 # Residual sums of squares from NIST's Statistical Reference Datasets for nonlinear regression.
 CERTIFIED = {
     "cutest/DANIWOODLS": 4.3173084083e-03,
+    "cutest/ECKERLE4LS": 1.4635887487e-03,
     "cutest/MGH09LS": 3.0750560385e-04,
     "cutest/MGH10LS": 8.7945855171e01,
     "cutest/MGH17LS": 5.4648946975e-05,
@@ -22,6 +24,8 @@ CERTIFIED = {
     "more-wild/meyer": 8.7945855171e01,
     "more-wild/osborne_one": 5.4648946975e-05,
 }
+# The optima of Hock and Schittkowski's problems.
+CONSTRAINED = {"HS33": 2**0.5 - 6, "HS54": -np.exp(-27 / 280), "HS55": 19 / 3, "HS71": 17.0140173}
 
 
 @pytest.fixture(params=COLLECTIONS)
@@ -59,6 +63,25 @@ def test_each_best_point_lies_in_its_box_and_has_its_value(collection):
             assert made.optimum <= made.start_value < np.inf, which
             if setting in (Setting.STANDARD_START, Setting.OPTIMUM_ON_A_BOUND):
                 assert abs(made.function(x) - made.optimum) <= 1e-8 * made.span, which
+
+
+@pytest.mark.parametrize(("name", "least"), CONSTRAINED.items())
+def test_constrained_best_values_are_the_sources(name, least):
+    assert constrained.references()[name]["best"] == pytest.approx(least, rel=1e-6)
+
+
+def test_each_constrained_best_point_is_feasible_and_has_its_value():
+    pytest.importorskip("optiprofiler")
+    for name, stored in constrained.references().items():
+        made, x = constrained.problem(name), np.array(stored["x"])
+        assert ((made.box.lower <= x) & (x <= made.box.upper)).all(), name
+        assert (made.constraints(x) <= 0).all(), name
+        assert made.function(x) == pytest.approx(made.optimum, rel=1e-9, abs=1e-12), name
+
+
+def test_the_ten_atom_cluster_has_its_known_energy():
+    """Hoare and Pal's, for the Lennard-Jones potential."""
+    assert references()["cec2011/2"]["whole"]["best"] == pytest.approx(-28.422532)
 
 
 def test_our_sum_is_s2mpjs_own():

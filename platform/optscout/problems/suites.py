@@ -240,6 +240,7 @@ SUITES = {
         library=COLLECTIONS["cutest"][0],
         dimension_of=lambda function: len(constrained.references()[function]["x"]),
         families=constrained.families(),
+        revision=2,
         constrained=True,
         plain=False,
     ),

@@ -16,11 +16,12 @@ from typing import Any
 
 import numpy as np
 
+from optscout.arrays import Floats
 from optscout.errors import InputError
 from optscout.problems.problem import Box, Problem
-from optscout.problems.real.sources import COLLECTIONS, source
+from optscout.problems.real.sources import COLLECTIONS, Source, source
 
-REVISION = 2  # Of all three suites.
+REVISION = 3  # Of all three suites.
 SPLITS = ("training", "development", "test")
 
 _NEAR = 0.01  # A good start's greatest distance from the best point, as a share of the box.
@@ -84,7 +85,15 @@ def problem(collection: str, function: str, setting: int) -> Problem:
             np.maximum(part["x"] - reach, lower), np.minimum(part["x"] + reach, upper)
         )
     if setting == Setting.WIDE_BOX:
-        lower = np.maximum(start - _TOO_WIDE * (start - lower), stated.lower)
-        upper = np.minimum(start + _TOO_WIDE * (upper - start), stated.upper)
+        lower, upper = widened(lower, upper, start, stated)
+        part = stored.get("wide", part)  # Stored where a better point lies outside the usual box.
     box = Box(lower, upper, hard=True, start=None if setting == Setting.NO_START else start)
     return Problem(stated, box, part["best"], start_value=stated(start), outputs=stated.outputs)
+
+
+def widened(lower: Floats, upper: Floats, start: Floats, stated: Source) -> tuple[Floats, Floats]:
+    """The box of `Setting.WIDE_BOX`."""
+    return (
+        np.maximum(start - _TOO_WIDE * (start - lower), stated.lower),
+        np.minimum(start + _TOO_WIDE * (upper - start), stated.upper),
+    )
