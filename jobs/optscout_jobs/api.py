@@ -12,7 +12,7 @@ from optscout.study import history
 from optscout.study.findings import Findings
 from optscout.study.loading import StudyFile, load_study, study_of
 from optscout.study.results import Results
-from optscout.tracking.database import follow_move
+from optscout.tracking.location import follow_move
 from optscout.workspace.workspace import Workspace
 from optscout_jobs.coordinator import Options, choose_executor, open_study, run_study
 

@@ -155,6 +155,7 @@ class Lab(ExitStack):
     def results(self):
         """What the study found, less what depends on its name or on the clock."""
         found = {name: text.decode() for name, text in self.read("report/tables").items()}
+        found = {name: text for name, text in found.items() if "timing" not in name}
         assert found
         for row in (row for kind in KINDS for row in self.rows(kind)):
             for column in ("invocation", "finished", "cpu_seconds"):

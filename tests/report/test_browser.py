@@ -49,7 +49,7 @@ def test_every_figure_is_shown(opened, hostile):
 
 def test_the_links_lead_to_every_section_and_every_file(opened, hostile):
     links = opened.page.locator("a").evaluate_all("all => all.map(a => a.getAttribute('href'))")
-    sections = opened.page.locator("[id^=section-]").evaluate_all("all => all.map(s => '#' + s.id)")
+    sections = opened.page.locator("section").evaluate_all("all => all.map(s => '#' + s.id)")
     files = [path.relative_to(hostile.folder).as_posix() for path in hostile.folder.glob("*/*")]
     assert sorted(links) == sorted(sections + files)
     assert {Path(name).suffix for name in files} == {".pdf", ".png", ".tex", ".csv"}

@@ -152,7 +152,7 @@ def test_mlflow_holds_each_unit_and_can_filter_and_sort(workspace):
 
     client = MlflowClient(f"sqlite:///{workspace}/mlflow/mlflow.db")
     experiments = [client.get_experiment_by_name("small").experiment_id]
-    children = client.search_runs(experiments, "params.kind != 'study'")
+    children = client.search_runs(experiments, "tags.`optscout.role` = 'child'")
     keys = [key for kind in UNITS for key in stored(workspace, kind).index]
     assert sorted(run.data.tags["optscout.key"] for run in children) == sorted(keys)
 

@@ -14,7 +14,7 @@ import pytest
 from optscout.report.publish import PAGE
 from optscout.selection.storage import from_bytes
 from optscout.study import history
-from optscout.tracking import database, mirror, parents
+from optscout.tracking import location, mirror, parents
 from optscout.tracking.location import environment, sqlite_uri
 from optscout.tracking.mirror import Mirror
 from optscout.workspace import writer
@@ -58,7 +58,9 @@ class Study:
         return self.client.search_runs([experiment.experiment_id], query)
 
     def children(self):
-        return Counter(run.data.tags["optscout.key"] for run in self.runs("params.kind != 'study'"))
+        return Counter(
+            run.data.tags["optscout.key"] for run in self.runs("tags.`optscout.role` = 'child'")
+        )
 
     def keys(self):
         kinds = ("runs", "features", "fits")
@@ -113,10 +115,10 @@ def test_the_model_knows_its_version(original):
 
 
 def test_the_champion_of_a_copy_and_of_a_moved_copy_loads(study, tmp_path):
-    database.follow_move(study.workspace)
+    location.follow_move(study.workspace)
     study.assert_champion_picks()
     moved = Study(study.folder.rename(tmp_path / "moved? #2, 100%"))
-    database.follow_move(moved.workspace)
+    location.follow_move(moved.workspace)
     moved.assert_champion_picks()
 
 

@@ -70,8 +70,12 @@ def ui(
 ) -> None:
     """Browse a workspace's runs in MLflow."""
     from optscout.study import history
-    from optscout.tracking.database import artifact_root, prepare, runs_page
-    from optscout.tracking.location import database, environment, sqlite_uri
+    from optscout.tracking.location import (
+        database,
+        environment,
+        prepare,
+        runs_page,
+    )
 
     workspace = _open(location)
     path = database(workspace)
@@ -88,14 +92,7 @@ def ui(
     prepare(path)
     page = runs_page(path, history.latest(workspace).name)
     log.info("MLflow is starting at http://127.0.0.1:%d%s (Ctrl-C ends it)", port, page)
-    command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--no-serve-artifacts"]
-    command += [
-        "--backend-store-uri",
-        sqlite_uri(path),
-        "--default-artifact-root",
-        artifact_root(path),
-    ]
+    command = [sys.executable, "-P", "-m", "optscout.tracking.ui", str(path), str(port)]
     os.execve(
         sys.executable, command, environment() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     )
@@ -117,7 +114,7 @@ def export(
 
 
 def _open(location: str) -> "Workspace":
-    from optscout.tracking.database import follow_move
+    from optscout.tracking.location import follow_move
     from optscout.workspace.workspace import Workspace
 
     follow_move(workspace := Workspace(location))

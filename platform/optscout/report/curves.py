@@ -12,7 +12,7 @@ from optscout.performance.ert import restart_ecdfs
 from optscout.performance.profiles import log_gaps
 from optscout.performance.runs import PROBLEM, is_relative, natural_key, optima, targets_down_to
 from optscout.report.grid import Grid, Panel, Scale, Style
-from optscout.report.plot import FAINT, Plot, look, short
+from optscout.report.plot import FAINT, Plot, look
 from optscout.report.view import MOST_FUNCTIONS, Part, View
 from optscout.report.words import count, plain
 
@@ -34,14 +34,21 @@ def convergence_plots(view: View) -> Iterator[Plot]:
             + f"A run counts as no closer than {plain(floor)}, the finest target. A curve turns "
             "dotted after the optimizer's longest run, where the data say nothing more."
         )
-        draw = partial(_convergence_grid, view, runs=runs, floor=floor, label=label)
+        draw = partial(
+            _convergence_grid, view, runs=runs, floor=floor, label=label, heading=part.title
+        )
         yield from _by_group_and_function(
             view, part, logs, draw, "convergence", "Convergence", caption
         )
 
 
 def _convergence_grid(
-    view: View, groups: dict[str, pd.DataFrame], runs: pd.DataFrame, floor: float, label: str
+    view: View,
+    groups: dict[str, pd.DataFrame],
+    runs: pd.DataFrame,
+    floor: float,
+    label: str,
+    heading: str,
 ) -> Grid:
     panels, top = [], floor
     for logs in mean_panels(view, groups, lengths(runs)):
@@ -57,6 +64,7 @@ def _convergence_grid(
         Scale.logarithmic(EVALUATIONS, budgets[0], budgets[-1]),
         Scale.logarithmic(label, floor, min(top, 1e100)),
         legend_entries(view, list(runs["algorithm"].unique())),
+        heading=heading,
     )
 
 
@@ -73,14 +81,18 @@ def ecdf_plots(view: View) -> Iterator[Plot]:
             "after the optimizer's longest run, where only those restarts add to it."
         )
         shares = restart_ecdfs(runs, targets, budgets_for(runs, 200, beyond=20))
-        draw = partial(_ecdf_grid, view, longest=lengths(runs), targets=targets)
+        draw = partial(_ecdf_grid, view, longest=lengths(runs), targets=targets, part=part)
         yield from _by_group_and_function(
             view, part, shares, draw, "ecdf", "Runtime ECDFs", caption
         )
 
 
 def _ecdf_grid(
-    view: View, groups: dict[str, pd.DataFrame], longest: "pd.Series[float]", targets: Floats
+    view: View,
+    groups: dict[str, pd.DataFrame],
+    longest: "pd.Series[float]",
+    targets: Floats,
+    part: Part,
 ) -> Grid:
     panels = mean_panels(view, groups, longest)
     legend = legend_entries(view, list(longest.index.unique("algorithm")))
@@ -95,7 +107,8 @@ def _ecdf_grid(
             if legend[-1][0] != BEST_OF_2009:
                 legend.append((BEST_OF_2009, REFERENCE))
     x = Scale.logarithmic(EVALUATIONS, budgets[0], budgets[-1])
-    return Grid(panels, x, share_scale("Share of (run, target) pairs hit"), legend)
+    y = share_scale("Share of (run, target) pairs hit")
+    return Grid(panels, x, y, legend, heading=view.heading(part.title, targets))
 
 
 def share_scale(label: str) -> Scale:
@@ -105,6 +118,7 @@ def share_scale(label: str) -> Scale:
 def comparable_runs(view: View) -> Iterator[tuple[Part, pd.DataFrame]]:
     """Each part's runs on the problems that every optimizer ran on."""
     runs = view.results.runs.assign(optimum=optima(view.results.runs))
+    runs = runs[runs["algorithm"].isin(view.drawn)]
     rivals = runs.groupby(PROBLEM)["algorithm"].transform("nunique")
     for part in view.parts:
         rows = part.holds(runs)
@@ -136,7 +150,7 @@ def _by_group_and_function(
     """A figure of the groups, and one of the problems unless they are too many or just the same."""
     keys = cells.index.to_frame(index=False)
     groups = {
-        f"{short(group, 28)} ({len(keys[rows].groupby(PROBLEM)):,})": cells[rows]
+        f"{group} ({len(keys[rows].groupby(PROBLEM)):,})": cells[rows]
         for group, rows in view.function_groups(keys).items()
     }
     weighing = " Every function weighs the same; titles count them."
@@ -144,7 +158,9 @@ def _by_group_and_function(
     places = keys.groupby(["function", "dimension"]).indices
     problems = sorted(set(zip(keys["function"], keys["dimension"], strict=True)), key=natural_key)
     if max(len(groups), 2) <= len(problems) <= MOST_FUNCTIONS:
-        each = {part.label(*problem): cells.iloc[places[problem]] for problem in problems}
+        each = {
+            part.label(*problem, full=True): cells.iloc[places[problem]] for problem in problems
+        }
         yield draw(each).plot(
             f"{name}-functions-{part.slug}", f"{title} by function: {part.title}", caption
         )
@@ -152,7 +168,7 @@ def _by_group_and_function(
 
 def legend_entries(view: View, names: list[str]) -> list[tuple[str, Style]]:
     entries: list[tuple[str, Style]] = [
-        (short(view.brief(name), 36), look(view, name)) for name in view.featured if name in names
+        (view.brief(name), look(view, name)) for name in view.featured if name in names
     ]
     return entries + ([(OTHERS, {"color": FAINT})] if len(entries) < len(names) else [])
 

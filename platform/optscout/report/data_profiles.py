@@ -40,7 +40,7 @@ def blocks(view: View) -> Iterator[Block]:
 def _settings(view: View) -> _Settings:
     """Each setting's runs, on the problems that all its optimizers ran."""
     runs = view.results.runs
-    runs = runs.assign(optimum=optima(runs))[is_relative(runs)]
+    runs = runs.assign(optimum=optima(runs))[is_relative(runs) & runs["algorithm"].isin(view.drawn)]
     found = {}
     numbers = runs["instance"].where(runs["suite"].isin(COLLECTIONS), 0).to_numpy()
     for number in np.unique(numbers).tolist():
@@ -67,6 +67,7 @@ def _plot(view: View, settings: _Settings) -> Plot:
         Scale.logarithmic(curves.EVALUATIONS, 1, longest),
         curves.share_scale("Share of targets reached"),
         curves.legend_entries(view, list(everything["algorithm"].unique())),
+        heading=view.heading("Relative to the start", targets),
     ).plot(
         "data-profiles",
         "Data profiles",

@@ -1,6 +1,7 @@
 """Figures of ERTs: against dimension, and one optimizer's against another's."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from optscout.performance.runs import PROBLEM, is_relative, natural_key, optima
 from optscout.report import curves
 from optscout.report.grid import Grid, Panel, Scale, Style
 from optscout.report.plot import GREY, Plot, look, short
-from optscout.report.view import MOST_FUNCTIONS, View
+from optscout.report.view import MOST_FUNCTIONS, Part, View
 from optscout.report.words import count, function_name, plain
 
 #: COCO's 21, two a decade.
@@ -40,9 +41,8 @@ def scaling_plots(view: View) -> Iterator[Plot]:
         spread = (dimensions[-1] / dimensions[0]) ** 0.12
         panels, best = [], []
         for function in functions:
-            panel = _scaling_panel(
-                view, function, rows[rows["function"] == function], ceiling, spread
-            )
+            own = rows[rows["function"] == function]
+            panel = _scaling_panel(view, function_name(function, str(suite)), own, ceiling, spread)
             found = {d: best_of_2009(str(suite), function, d, target) for d in dimensions}
             if known := {d: erts[0] / d for d, erts in found.items() if erts is not None}:
                 panel.plot(list(known), list(known.values()), curves.REFERENCE)
@@ -56,7 +56,7 @@ def scaling_plots(view: View) -> Iterator[Plot]:
         legend = curves.legend_entries(view, view.featured)
         legend += [(curves.BEST_OF_2009, curves.REFERENCE)] if best else []
         part = next(part for part in view.parts if part.suite == suite)
-        yield Grid(panels, x, y, legend, aspect=0.95).plot(
+        yield Grid(panels, x, y, legend, 0.95, view.heading(part.suite_title)).plot(
             f"scaling-{part.suite_slug}",
             f"ERT against dimension: {part.suite_title}",
             f"{view.target_name.capitalize()}. A level line means linear scaling."
@@ -66,9 +66,9 @@ def scaling_plots(view: View) -> Iterator[Plot]:
 
 
 def _scaling_panel(
-    view: View, function: str, rows: pd.DataFrame, ceiling: float, spread: float
+    view: View, title: str, rows: pd.DataFrame, ceiling: float, spread: float
 ) -> Panel:
-    panel = Panel(function_name(function))
+    panel = Panel(title)
     for name, own in rows.sort_values("dimension").groupby("algorithm"):
         line = look(view, str(name))
         shift = (view.featured.index(str(name)) + 0.5) / len(view.featured) - 0.5
@@ -95,7 +95,8 @@ def scatter_plots(view: View) -> Iterator[Plot]:
         if erts.empty:
             continue
         part = next(part for part in view.parts if part.suite == suite)
-        yield _scatter_grid(view, erts.reset_index(["suite", "target"], drop=True)).plot(
+        grid = _scatter_grid(view, part, erts.reset_index(["suite", "target"], drop=True))
+        yield replace(grid, heading=view.heading(part.suite_title, targets)).plot(
             f"scatter-{part.suite_slug}",
             f"{names[0]} against {names[1]}: {part.suite_title}",
             f"The ERT of each, for {count(len(targets), 'target')} from {plain(targets[0])} down "
@@ -115,10 +116,10 @@ def _rivals(view: View) -> list[str]:
     return [*ours[:1], *others, *ours[1:]][:2]
 
 
-def _scatter_grid(view: View, erts: pd.DataFrame) -> Grid:
+def _scatter_grid(view: View, part: Part, erts: pd.DataFrame) -> Grid:
     values = erts.to_numpy()
     low, high = values.min(), 3 * values[np.isfinite(values)].max()
-    names = (short(view.brief(name), 30) for name in erts.columns)
+    names = (short(view.brief(name), 40) for name in erts.columns)
     x, y = (Scale.logarithmic(f"ERT of {name}", low, high) for name in names)
     function, dimension = (erts.index.get_level_values(c) for c in ("function", "dimension"))
     sizes = sorted(set(dimension))
@@ -131,7 +132,9 @@ def _scatter_grid(view: View, erts: pd.DataFrame) -> Grid:
         }
         for place, d in enumerate(sizes)
     }
-    groups = {function_name(f): function == f for f in sorted(set(function), key=natural_key)}
+    groups = {
+        function_name(f, part.suite): function == f for f in sorted(set(function), key=natural_key)
+    }
     if len(groups) > MOST_FUNCTIONS:
         groups = {"All functions": np.full(len(erts), True)}
     panels = []

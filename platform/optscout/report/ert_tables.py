@@ -73,7 +73,7 @@ def ert_tables(view: View) -> Iterator[Table]:
             if view.is_crowded:
                 winner = view.brief(row["winner"]) if math.isfinite(lowest) else ""
                 cells.append(Cell(number(lowest, 3), winner))
-            rows.append([Cell(part.label(function, dimension)), *cells])
+            rows.append([Cell(part.label(function, dimension, full=True)), *cells])
         header = [
             "Function",
             *map(view.brief, view.featured),
@@ -171,7 +171,7 @@ def _rows(view: View, part: Part, data: pd.DataFrame, columns: int) -> Iterator[
     for key in sorted(by_problem, key=natural_key):
         rivals = by_problem[key]
         best = [number(each["reference"], 2) for each in next(iter(rivals.values()))[:columns]]
-        yield [Cell(text, heading=True) for text in (part.label(*key), *best, "")]
+        yield [Cell(text, heading=True) for text in (part.label(*key, full=True), *best, "")]
         for name in (name for name in view.featured if name in rivals):
             last = rivals[name][-1]
             cells = [_cell(record, len(rivals) > 1) for record in rivals[name][:columns]]

@@ -16,7 +16,7 @@ from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from optscout.arrays import Floats
-from optscout.report.plot import COLUMN, INK, PHONE_WIDTH, WIDTH, Plot, decades, short
+from optscout.report.plot import COLUMN, INK, PHONE_WIDTH, WIDTH, Plot, decades, short, wrapped
 
 Style: TypeAlias = Mapping[str, Any]
 
@@ -24,7 +24,7 @@ Style: TypeAlias = Mapping[str, Any]
 LETTER = 0.061
 FRAME: Style = {"color": INK, "linewidth": 0.6, "zorder": 1.5}
 _RULE: Style = {"color": "#e8e8e8", "linewidth": 0.5, "zorder": 0}
-_LINE, _TICK, _GAP = 0.15, 0.03, 0.12
+_LINE, _TITLE_LINE, _TICK, _GAP = 0.15, 0.11, 0.03, 0.12
 
 
 class Canvas:
@@ -96,13 +96,14 @@ class Panel:
 
 @dataclass(frozen=True)
 class Grid:
-    """Panels on common scales, under a legend. One fits a column, and more a page's width."""
+    """Panels on common scales, under a heading and a legend. One fits a column, more a page."""
 
     panels: Sequence[Panel]
     x: Scale
     y: Scale
     legend: Sequence[tuple[str, Style]]
     aspect: float = 0.75
+    heading: str = ""
 
     def plot(self, name: str, title: str, caption: str) -> Plot:
         n = len(self.panels)
@@ -113,25 +114,36 @@ class Grid:
         return Plot(name, title, caption, self.draw(WIDTH, columns), narrow=narrow)
 
     def draw(self, width: float, columns: int) -> Figure:
-        n, entries = len(self.panels), _flowed([label for label, _ in self.legend], width)
+        n, letters = len(self.panels), int(width / LETTER)
+        heading = wrapped(self.heading, letters - 8) if self.heading else []
+        labels = [wrapped(label, letters - 10) for label, _ in self.legend]
+        entries = [(x, row + len(heading)) for x, row in _flowed(labels, width)]
         left = 0.28 + LETTER * max(map(len, self.y.ticks.values()), default=0)
         across = (width - left) / columns - _GAP
         down = min(across * self.aspect, 2.2 if n > 1 else across)
         has_own = any(panel.x for panel in self.panels)
-        pitch, top = (
-            0.22 + down + 0.16 * has_own,
-            _LINE * max((row + 1 for _, row in entries), default=0),
-        )
+        room = int((across + _GAP) / LETTER)
+        titles = [wrapped(short(panel.title, 3 * room), room) for panel in self.panels]
+        above = 0.11 + _TITLE_LINE * max(map(len, titles))
+        ends = (row + len(lines) for (_, row), lines in zip(entries, labels, strict=True))
+        pitch, top = above + down + 0.16 * has_own, _LINE * max(ends, default=len(heading))
         bottom = top + pitch * -(-n // columns)
         canvas = Canvas(width, bottom + 0.2 * (not has_own) + (0.17 if self.x.label else 0.05))
-        for (x, row), (label, style) in zip(entries, self.legend, strict=True):
+        for row, line in enumerate(heading):
+            canvas.text(width / 2, _LINE * (row + 0.6), line, fontsize=7.5)
+        for (x, row), lines, (_, style) in zip(entries, labels, self.legend, strict=True):
             y = _LINE * (row + 0.65)
             canvas.line([x, x + 0.2], y, {**style, "marker": ""})
             canvas.line(x + 0.1, y, {**style, "linestyle": ""})
-            canvas.text(x + 0.24, y, label, "left")
+            for below, line in enumerate(lines):
+                canvas.text(x + 0.24, y + _LINE * below, line, "left")
         for place, panel in enumerate(self.panels):
             row, column = divmod(place, columns)
-            corner = left + column * (across + _GAP), top + row * pitch + 0.22 + down
+            corner = left + column * (across + _GAP), top + row * pitch + above + down
+            for up, line in enumerate(reversed(titles[place])):
+                canvas.text(
+                    corner[0] + across / 2, corner[1] - down - 0.08 - _TITLE_LINE * up, line
+                )
             labelled = has_own or place >= n - columns, column == 0
             _draw_panel(canvas, panel, panel.x or self.x, self.y, corner, across, down, labelled)
         canvas.text((left + width - _GAP) / 2, bottom + 0.27, self.x.label, fontsize=8)
@@ -141,15 +153,17 @@ class Grid:
         return canvas.figure()
 
 
-def _flowed(labels: list[str], width: float) -> list[tuple[float, int]]:
+def _flowed(labels: list[list[str]], width: float) -> list[tuple[float, int]]:
     """Where each entry of a legend starts, and in which row. Several rows form columns."""
-    sizes = np.array([0.36 + LETTER * len(label) for label in labels])
+    sizes = np.array([0.36 + LETTER * max(map(len, lines)) for lines in labels])
     if sizes.sum() <= width:
         return [(x, 0) for x in (width - sizes.sum()) / 2 + np.cumsum(sizes) - sizes]
-    columns = max(1, int(width / sizes.max()))
-    rows = -(-len(labels) // columns)
+    rows = -(-len(labels) // max(1, int(width / sizes.max())))
     margin = (width - sizes.max() * -(-len(labels) // rows)) / 2 + 0.05
-    return [(margin + sizes.max() * (i // rows), i % rows) for i in range(len(labels))]
+    return [
+        (margin + sizes.max() * (i // rows), sum(map(len, labels[i - i % rows : i])))
+        for i in range(len(labels))
+    ]
 
 
 def _draw_panel(
@@ -163,8 +177,6 @@ def _draw_panel(
     labelled: tuple[bool, bool],
 ) -> None:
     left, bottom = corner
-    title = short(panel.title, int((across + _GAP) / LETTER))
-    canvas.text(left + across / 2, bottom - down - 0.08, title)
     canvas.line([left, left, left + across], [bottom - down, bottom, bottom], FRAME)
     widest = LETTER * max(map(len, x.ticks.values()), default=0)
     for at, name in x.fitted(across, widest + (0.08 if x.log else 0.02)).items():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from optscout.report import winner
+from optscout.report import tuning, winner
 from optscout.report.blocks import Block, Folded
 from optscout.report.plot import WIDTH, Plot, house_style
 from optscout.report.sections import SECTIONS
@@ -61,7 +61,8 @@ def write_report(results: Findings, folder: Path) -> Path:
         scope=_scope(view),
         winner=list(winner.lines(view)),
         winners=winners,
-        selector=selector_lines(view),
+        selector=(answers := selector_lines(view)),
+        topic="tuning" if answers == list(tuning.lines(view)) else "selector",
         notes=[*results.notes, *_caveats(view)],
         sections=sections,
     )
@@ -110,7 +111,7 @@ def _caveats(view: View) -> Iterator[str]:
         )
         yield (
             f"Budgets differ. In evaluations per dimension: {budgets}. Two optimizers are compared "
-            f"within the smaller of theirs, but each one's {view.cost_name} is at its own."
+            "within the smaller of theirs, but ERTs and relative costs are at each one's own."
         )
     imported = [name for name in view.algorithms if name not in results.budgets]
     if imported and len(view.algorithms) > 1:
@@ -136,6 +137,6 @@ def _caveats(view: View) -> Iterator[str]:
             if suite == part.suite and part.dimension in (None, dimension)
         ]
         yield (
-            f"Every {view.cost_name} figure leaves out the {count(len(names), 'problem')} that no "
+            f"Relative costs leave out the {count(len(names), 'problem')} that no "
             f"optimizer solved: {listing(names)}."
         )

@@ -9,7 +9,7 @@ from io import BytesIO
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from textwrap import fill
+from textwrap import fill, wrap
 from typing import Any
 
 import numpy as np
@@ -168,14 +168,18 @@ def look(view: View, algorithm: str) -> dict[str, Any]:
 def add_legend(figure: Figure, entries: Sequence[tuple[str, Mapping[str, Any]]]) -> None:
     """Put a legend of (label, line properties) above the panels."""
     handles = [Line2D([], [], **properties) for _, properties in entries]
-    _legend(figure, handles, [short(label, 36) for label, _ in entries])
+    _legend(figure, handles, [label for label, _ in entries])
 
 
 def _legend(figure: Figure, handles: Sequence[Any], labels: list[str]) -> None:
-    inches = [0.45 + 0.065 * len(label) for label in labels]
     width = figure.get_figwidth()
+    lines = [wrapped(label, int((width - 0.6) / 0.07)) for label in labels]
+    inches = [0.45 + 0.065 * max(map(len, each)) for each in lines]
     rows = 1 if sum(inches) < width else -(-len(labels) // max(1, int(width / max(inches))))
-    figure.set_figheight(figure.get_figheight() + 0.17 * (rows - 1))
+    figure.set_figheight(
+        figure.get_figheight() + 0.17 * (rows - 1 + sum(map(len, lines)) - len(lines))
+    )
+    labels = ["\n".join(each) for each in lines]
     figure.legend(handles, labels, loc="outside upper center", ncols=-(-len(labels) // rows))
 
 
@@ -201,6 +205,11 @@ def decades(
         return limits, {tick: f"{tick:,.10g}" for tick in ticks if limits[0] <= tick <= limits[1]}
     powers = range(int(np.ceil(first - margin)), int(np.floor(last + margin)) + 1)
     return limits, {10.0**k: _power_of_ten(k) for k in powers[:: -(-len(powers) // most_ticks)]}
+
+
+def wrapped(name: str, letters: int) -> list[str]:
+    """A name in full, on as many lines as it takes."""
+    return wrap(short(name, len(name)), letters) or [""]
 
 
 def short(name: str, most: int = 22) -> str:

@@ -28,6 +28,7 @@ def publish(
     """Replace the workspace's report."""
     from optscout.report.page import write_report
     from optscout.report.verdict import verdict
+    from optscout.report.winner import standings
 
     store = workspace.store
     store.delete(_RECORD)
@@ -41,7 +42,7 @@ def publish(
             store.write(name, path.read_bytes())
     for stale in {f"{REPORT}/{name}" for name in earlier} - names.keys():
         store.delete(stale)
-    summary = Summary(verdict(results), _metrics(results), selector)
+    summary = Summary(verdict(results), _metrics(results), selector, standings(results))
     record = {"source": _source(invocation), "complete": results.complete, **asdict(summary)}
     workspace.write_record(_RECORD, record)
     return summary

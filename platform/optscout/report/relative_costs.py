@@ -99,7 +99,9 @@ def relative_cost_plots(view: View) -> Iterator[Plot]:
         names = [name for name in names if name in chosen]
     for part in view.parts:
         rows = part.holds(view.costs.relative)
-        relative, solved = view.costs.relative[rows], view.costs.solved[rows]
+        relative, solved = (
+            each[view.drawn][rows] for each in (view.costs.relative, view.costs.solved)
+        )
         if relative.empty:
             continue
         figure, (ax,) = panels(
@@ -128,6 +130,7 @@ def relative_cost_plots(view: View) -> Iterator[Plot]:
                 hollow = {"color": GREY, "marker": "o", "markerfacecolor": "white", "linestyle": ""}
                 entries.append(("unsolved", hollow))
                 caption += " Hollow markers are failures, drawn at their imputed cost."
+        ax.set_xlabel(f"{ax.get_xlabel()} ({view.heading(part.title)})")
         add_legend(figure, entries)
         what = "over all problems" if len(relative) > _MOST_COLUMNS else "per function"
         title = f"{view.cost_name} {what}: {part.title}"
@@ -152,7 +155,7 @@ def _draw_per_function(
         winners = ax.secondary_xaxis("top")
         winners.set_xticks(
             x,
-            [short(view.brief(str(n))) for n in relative.idxmin(axis=1)],
+            [short(view.brief(str(n)), 40) for n in relative.idxmin(axis=1)],
             rotation=90,
             fontsize=6.5,
         )
@@ -163,7 +166,7 @@ def _draw_per_function(
         costs, done = relative[name].to_numpy(), solved[name].to_numpy()
         ax.plot(at[done], costs[done], ls="", **look(view, name))
         ax.plot(at[~done], costs[~done], ls="", markerfacecolor="white", **look(view, name))
-    labels = [short(part.label(function, dimension)) for _, function, dimension in relative.index]
+    labels = [short(part.label(f, d, full=True), 40) for _, f, d in relative.index]
     figure, longest = ax.get_figure(root=True), max(map(len, labels))
     assert figure is not None
     fits = longest * len(labels) <= _LETTERS_PER_INCH * (figure.get_figwidth() - 1)

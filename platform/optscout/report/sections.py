@@ -14,6 +14,7 @@ from optscout.report import (
     selector_choices,
     selector_plots,
     selector_tables,
+    setup,
     sweeps,
     tuning,
     winner,
@@ -126,6 +127,7 @@ def _study(view: View) -> Iterator[Block]:
         "The method follows Bischl, Mersmann, Trautmann and Preuß, “Algorithm selection based on "
         "exploratory landscape analysis and cost-sensitive learning”, GECCO 2012."
     )
+    yield from setup.tables(view)
     versions = " · ".join(map("\N{NO-BREAK SPACE}".join, view.results.versions.items()))
     yield Listing("study-file", "The study file", versions, redact(view.results.study_text))
 

@@ -60,8 +60,8 @@ def _plot(view: View, sweep: Sweep, logs: "pd.Series[float]", best: str, name: s
         panel.plot(codes[list(logs.index).index(best)], costs[best], chosen)
         panels.append(panel)
     y = Scale.logarithmic(view.cost_name, costs.min(), costs.max(), least=2)
-    legend = [("a setting", _SETTING), ("mean", _MEAN), (short(view.brief(best), 24), chosen)]
-    return Grid(panels, Scale("", 0, 1, {}), y, legend, aspect=0.9).plot(
+    legend = [("a setting", _SETTING), ("mean", _MEAN), (view.brief(best), chosen)]
+    return Grid(panels, Scale("", 0, 1, {}), y, legend, 0.9, view.heading(sweep.name)).plot(
         name,
         f"The effect of each option of {sweep.name}",
         f"Each setting's geometric-mean {view.cost_name}; lower is better. The line joins the "

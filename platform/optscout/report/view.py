@@ -13,7 +13,7 @@ from optscout.performance.costs import CostMatrix, summarise_costs
 from optscout.performance.pairs import Pairs
 from optscout.performance.rank_tests import LEVEL
 from optscout.performance.runs import PROBLEM, in_reading_order, is_relative, targets_down_to
-from optscout.report.words import RELATIVE_COST, function_name, plain
+from optscout.report.words import RELATIVE_COST, count, function_name, plain
 from optscout.study.findings import Findings, Validated
 
 #: More optimizers than this cannot be told apart by colour and marker.
@@ -64,9 +64,11 @@ class Part:
         in_dimension = self.dimension is None or keys["dimension"] == self.dimension
         return ((keys["suite"] == self.suite) & in_dimension).to_numpy(dtype=bool)
 
-    def label(self, function: str, dimension: int) -> str:
-        """A problem's name within this part."""
-        return function_name(function) + ("" if self.dimension else f" ({dimension}-D)")
+    def label(self, function: str, dimension: int, *, full: bool = False) -> str:
+        """A problem's name within this part. If `full`, a BBOB function has its name too."""
+        return function_name(function, self.suite * full) + (
+            "" if self.dimension else f" ({dimension}-D)"
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,6 +146,13 @@ class View:
         ]
 
     @cached_property
+    def drawn(self) -> list[str]:
+        """The optimizers in figures: all, but the lesser settings of a sweep that asks for that."""
+        sweeps = [sweep for sweep in self.results.sweeps if sweep.best_only]
+        hidden = {name for sweep in sweeps for name in sweep.values.index}
+        return [n for n in self.algorithms if n not in hidden or n in self.best_settings]
+
+    @cached_property
     def featured(self) -> list[str]:
         """The optimizers that get a colour and a column, in the study's order."""
         return [name for name in self.algorithms if name in self.by_prominence]
@@ -156,9 +165,9 @@ class View:
         crowd, the portfolio and the rival oracle; then by turns the next cheapest and the one that
         is best most often.
         """
-        if len(self.algorithms) <= MOST_FEATURED:
-            return self.algorithms
-        results, ranked = self.results, self._by_cost
+        if len(self.drawn) <= MOST_FEATURED:
+            return self.drawn
+        results, ranked = self.results, [name for name in self._by_cost if name in self.drawn]
         swept = [set(sweep.values.index) for sweep in results.sweeps]
         single = [name for name in ranked if not any(name in each for each in swept)]
         own = [name for name in single if name in results.budgets]
@@ -170,13 +179,14 @@ class View:
             *results.portfolio,
             *results.rival_oracle,
         ]
-        asked_for = [name for name in dict.fromkeys(named) if name in self.algorithms]
+        asked_for = [name for name in dict.fromkeys(named) if name in self.drawn]
         frequent = ranked
         if self.costs is not None:
             frequent = list(
                 self.summary["best_on"].sort_values(ascending=False, kind="stable").index
             )
         by_turns = [name for pair in zip(ranked, frequent, strict=False) for name in pair]
+        by_turns = [name for name in by_turns if name in self.drawn]
         room = min(max(len(asked_for), MOST_FEATURED - 2), MOST_FEATURED)
         return list(dict.fromkeys([*asked_for, *by_turns]))[:room]
 
@@ -205,6 +215,12 @@ class View:
         finest = 1e-6 if part.suite == "bbob-constrained" else 0
         return targets_down_to(max(finest, self.results.precision))
 
+    def heading(self, what: str, targets: Floats | None = None) -> str:
+        """For a figure that must stand alone in a paper: its problems, and its targets."""
+        if targets is None:
+            return f"{what}; {self.target_name}"
+        return f"{what}; {count(len(targets), 'target')}, {targets[0]:.3g} to {plain(targets[-1])}"
+
     def brief(self, algorithm: str) -> str:
         """A name for tight places: a sweep's setting has its values without their options."""
         for sweep in self.results.sweeps:
@@ -214,7 +230,7 @@ class View:
 
     @property
     def is_crowded(self) -> bool:
-        return len(self.featured) < len(self.algorithms)
+        return len(self.featured) < len(self.drawn)
 
     @cached_property
     def parts(self) -> list[Part]:

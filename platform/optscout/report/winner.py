@@ -11,11 +11,22 @@ from optscout.arrays import Bools
 from optscout.performance.pairs import EVERY, Pair
 from optscout.performance.rank_tests import LEVEL, fewest_functions
 from optscout.report.grid import FRAME, LETTER, Canvas
-from optscout.report.plot import COLUMN, FAINT, INK, Plot, look, short
+from optscout.report.plot import COLUMN, FAINT, INK, Plot, look, wrapped
 from optscout.report.table import Cell, Table
 from optscout.report.view import View
-from optscout.report.words import ABSENT, COST_IN_WORDS, count, interval, listing, number, plain
+from optscout.report.words import (
+    ABSENT,
+    COST_IN_WORDS,
+    count,
+    function_name,
+    interval,
+    listing,
+    number,
+    plain,
+)
+from optscout.study.findings import Findings
 
+_MOST_ERTS = 5000
 _TIE = {"color": INK, "linewidth": 1.0, "marker": "o", "markersize": 2.6}
 
 
@@ -96,6 +107,20 @@ def priced(view: View, best: str, names: list[str]) -> str:
         return f"{name} ({'; '.join(said)}{_within(view, pair, best, name)})"
 
     return listing(map(facts, names), most=4)
+
+
+def standings(results: Findings) -> dict[str, dict[str, float]]:
+    """Each optimizer's place and costs, for MLflow. Its finite ERTs too, unless they are many."""
+    view, found = View(results), {}
+    for rank, name in enumerate(view.by_merit if view.algorithms else (), start=1):
+        found[name] = {"rank": float(rank), "problems_solved": float(view.solved[name])}
+        if view.costs is not None:
+            found[name]["relative_cost"] = float(view.summary["geometric_mean"][name])
+    ert = results.ert[results.ert["ert"] < np.inf]
+    for row in ert.to_dict("records") if len(ert) <= _MOST_ERTS else ():
+        problem = f"{row['suite']}.{function_name(row['function'])}.{row['dimension']}d"
+        found[row["algorithm"]][f"ert.{problem}"] = row["ert"]
+    return found
 
 
 def group_table(view: View) -> Iterator[Table]:
@@ -258,20 +283,23 @@ def _pair_table(view: View, name: str, title: str, rows: Bools | slice, test: st
 
 
 def _draw_ties(view: View, ranks: dict[str, float], cliques: list[tuple[str, ...]]) -> Figure:
-    labels = {name: short(view.brief(name), 26) for name in ranks}
-    y = {name: 0.47 + 0.16 * row for row, name in enumerate(ranks)}
-    left, k = 0.1 + LETTER * max(map(len, labels.values())), len(ranks)
+    labels = {name: wrapped(view.brief(name), 24) for name in ranks}
+    heights = np.array([0.05 + 0.11 * len(lines) for lines in labels.values()])
+    y = dict(zip(ranks, (0.39 + np.cumsum(heights) - heights / 2).tolist(), strict=True))
+    left = 0.1 + LETTER * max(len(line) for lines in labels.values() for line in lines)
+    k = len(ranks)
     step = min(0.1, 0.6 / max(len(cliques), 1))
     start = left + 0.25 + max(step * len(cliques), 0.15)
-    end, canvas = COLUMN - 0.4, Canvas(COLUMN, 0.45 + 0.16 * k)
+    end, canvas = COLUMN - 0.4, Canvas(COLUMN, 0.45 + heights.sum())
     at = {rank: start + (end - start) * (rank - 1) / (k - 1) for rank in range(1, k + 1)}
-    canvas.text((start + end) / 2, 0.08, "Mean rank")
+    canvas.text(COLUMN - 0.03, 0.08, view.heading("Mean rank"), "right")
     canvas.line([start, end], 0.34, FRAME)
     for rank, x in at.items():
         canvas.line(x, [0.31, 0.34], FRAME)
         canvas.text(x, 0.23, str(rank))
     for name, rank in ranks.items():
-        canvas.text(left, y[name], labels[name], "right")
+        for row, line in enumerate(labels[name]):
+            canvas.text(left, y[name] + 0.11 * (row - (len(labels[name]) - 1) / 2), line, "right")
         canvas.line([start, end], y[name], {"color": FAINT, "linewidth": 0.4, "zorder": 0})
         canvas.line(np.interp(rank, [1, k], [start, end]), y[name], look(view, name))
         canvas.text(COLUMN - 0.03, y[name], number(rank, 3), "right")

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from optscout.problems.suites import SUITES, kin
 from optscout.selection.settings import SVR
 from optscout.selection.verdict import FEWEST_GROUPS, Verdict
 from optscout.study.findings import Validated
@@ -36,6 +37,15 @@ SELECTORS = {
 }
 HOLDOUTS = {"function": "unseen functions", "instance": "new instances of known functions"}
 PROTOCOLS = {"nested": "nested tuning", "paper": "paper's protocol"}
+
+_BBOB = (
+    "Sphere; Ellipsoid separable; Rastrigin separable; Büche-Rastrigin; Linear slope; "
+    "Attractive sector; Step ellipsoid; Rosenbrock; Rosenbrock rotated; Ellipsoid; Discus; "
+    "Bent cigar; Sharp ridge; Different powers; Rastrigin; Weierstrass; Schaffer F7; "
+    "Schaffer F7 ill-conditioned; Griewank-Rosenbrock; Schwefel; Gallagher 101 peaks; "
+    "Gallagher 21 peaks; Katsuura; Lunacek bi-Rastrigin"
+)
+_BBOB_NAMES = {f"bbob/{number}": name for number, name in enumerate(_BBOB.split("; "), 1)}
 
 ABSENT = "–"
 
@@ -80,9 +90,13 @@ def listing(names: Iterable[str], most: int = 8) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
-def function_name(function: str) -> str:
-    """Numbered functions are "f3"."""
-    return f"f{function}" if function.isdigit() else function
+def function_name(function: str, suite: str = "") -> str:
+    """Numbered functions are "f1", and with a suite that is made from BBOB, "f1 Sphere"."""
+    if not function.isdigit():
+        return function
+    is_bbob = suite.startswith(("bbob", "sbox")) and suite in SUITES
+    family = kin(suite, function)[0] if is_bbob and function in SUITES[suite].functions else ""
+    return f"f{function} {_BBOB_NAMES.get(family, '')}".strip()
 
 
 def validation_name(validated: Validated) -> str:

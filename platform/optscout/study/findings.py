@@ -38,6 +38,7 @@ class Sweep:
 
     name: str
     values: pd.DataFrame
+    best_only: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +74,10 @@ class Findings:
         Those of the optimizers that have runs, if they have several on some problem.
     cost_budget : float, optional
         Evaluations per dimension at which the measure judges runs.
+    sources : dict
+        Each optimizer's citation, or where its data came from.
+    timing : DataFrame
+        algorithm, dimension, and the sums of its runs' `evaluations` and `cpu_seconds`.
     """
 
     name: str
@@ -95,4 +100,6 @@ class Findings:
     sweeps: tuple[Sweep, ...] = ()
     folds: Folds | None = None
     cost_budget: float | None = None
+    sources: dict[str, str] = field(default_factory=dict)
+    timing: pd.DataFrame = field(default_factory=pd.DataFrame)
     tuning: tuple[Tuned, ...] = ()

@@ -63,6 +63,7 @@ class Summary:
     verdict: list[str] = field(default_factory=list)
     metrics: dict[str, float] = field(default_factory=dict)
     selector: str | None = None
+    optimizers: dict[str, dict[str, float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

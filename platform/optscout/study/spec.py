@@ -175,6 +175,8 @@ class OptimizerEntry(Section):
     label: Label | None = None
     options: dict[str, JsonValue] = {}
     sweep: dict[str, Values] = {}
+    show_best_only: StrictBool = False
+    citation: str | None = None
     tune: dict[str, Parameter] = {}
     command: Command | None = None
     budget_per_dimension: Positive | None = None
@@ -193,6 +195,8 @@ class OptimizerEntry(Section):
     def _proper_sweep(self) -> Self:
         if self.sweep and self.tune:
             raise ValueError("give `sweep` or `tune`, not both; `tune` takes `choices`")
+        if self.show_best_only and not self.sweep:
+            raise ValueError("`show_best_only` needs a `sweep`")
         if both := sorted(self.sweep.keys() & self.options.keys()):
             raise ValueError(f"{both[0]!r} is in both `options` and `sweep`")
         if (size := math.prod(map(len, self.sweep.values()))) > MAX_SETTINGS:
@@ -223,6 +227,7 @@ class DataSource(Section):
     published: Label | None = None
     algorithms: Names | None = None
     label: Label | None = None
+    citation: str | None = None
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:

@@ -2,25 +2,23 @@
 
 import json
 import math
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from optscout.problems.problem import span
 from optscout.study.fields import as_typed
-from optscout.study.units import digest
+from optscout.study.units import digest, fingerprint
 from optscout.workspace.secrets import masked, redact
 
 # An invocation with more units than this gets a child per group of units. At about 25 ms a run,
 # single children would cost more than many studies do.
 MAX_CHILDREN = 5000
 MAX_GROUPS = 1000
-CURVE_POINTS = 12
 
-BY_TARGET = ("solved", "evaluations_to_target")  # The metrics that change with the target.
+BY_TARGET = ("solved", "evaluations_to_target", "ert")  # These change with the target.
 
 _PROBLEM = ("suite", "function", "dimension", "instance")
 _LISTED = ("evaluations", "evaluations_to_target", "best_value", "cpu_seconds")
@@ -28,7 +26,7 @@ _LISTED = ("evaluations", "evaluations_to_target", "best_value", "cpu_seconds")
 
 @dataclass(frozen=True, slots=True)
 class Child:
-    """A child run. `curve` is f − f_opt by evaluation, and `members` lists a group's units."""
+    """A child run. `curve` is f − f_opt at each step, and `members` lists a group's units."""
 
     key: str
     name: str
@@ -53,6 +51,13 @@ def child(kind: str, row: dict[str, Any], target: float) -> Child:
     params = {name: row[name] for name in ("feature_set", "holdout", "protocol", "fold")}
     name = f"fit {row['protocol']} {row['feature_set']} {row['fold']}"
     return _child(row, name, {"kind": "fit"} | result["parameters"] | params, result["metrics"])
+
+
+def summaries(optimizers: dict[str, dict[str, float]], finished: float) -> Iterator[Child]:
+    """A child for each optimizer, with figures from which no failed run drops out."""
+    for name, metrics in optimizers.items():
+        params: dict[str, object] = {"kind": "optimizer", "optimizer": name}
+        yield Child(fingerprint(name, metrics), f"{name} (summary)", finished, params, metrics)
 
 
 def grouped(children: Iterable[Child]) -> Iterator[Child]:
@@ -92,10 +97,17 @@ def _run(row: dict[str, Any], target: float) -> Child:
         metrics["solved"] = hit is not None
         if hit is not None:
             metrics["evaluations_to_target"] = hit
-        shown = np.linspace(len(gaps) - 1, 0, min(len(gaps), CURVE_POINTS)).astype(int)
-        curve = [(times[i], gaps[i]) for i in shown.tolist()]
+        steps = _steps(max(round(row["budget"] / row["dimension"]), 1))
+        latest = [bisect_right(times, step * row["dimension"]) for step in steps[:-1]]
+        curve = [(s, gaps[n - 1]) for s, n in zip(steps, [*latest, len(gaps)], strict=True) if n]
     name = f"{row['algorithm']} {_place(row)} #{row['repetition']}"
     return _child(row, name, params, metrics, curve)
+
+
+def _steps(last: int) -> list[int]:
+    """Evaluations per dimension. MLflow averages a group's curves only at steps that they share."""
+    rounded = (digit * 10**power for power in range(len(str(last))) for digit in (1, 2, 5))
+    return [*(step for step in rounded if step < last), last]
 
 
 def _child(
@@ -120,7 +132,8 @@ def _group(params: dict[str, object], members: list[Child]) -> Child:
     if all("solved" in each.metrics for each in members):
         metrics["solved"] = sum(each.metrics["solved"] for each in members) / len(members)
     if hits := [hit for each in members if (hit := each.metrics.get("evaluations_to_target"))]:
-        metrics["evaluations_to_target"] = sum(hits) / len(hits)
+        spent = (m.metrics.get("evaluations_to_target", m.metrics["evaluations"]) for m in members)
+        metrics["ert"] = sum(spent) / len(hits)
     rows = [
         {"key": each.key, **each.params, **{name: each.metrics.get(name) for name in _LISTED}}
         for each in members

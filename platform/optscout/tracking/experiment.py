@@ -16,9 +16,8 @@ from mlflow.exceptions import MlflowException
 
 from optscout.formats.tables import write_csv
 from optscout.study.units import digest
-from optscout.tracking import database as embedded
 from optscout.tracking.children import BY_TARGET, Child
-from optscout.tracking.location import URI_VARIABLE, database, sqlite_uri
+from optscout.tracking.location import URI_VARIABLE, artifact_root, database, prepare, sqlite_uri
 from optscout.workspace.workspace import Workspace
 
 KEY, ROLE, INVOCATION = "optscout.key", "optscout.role", "optscout.invocation"
@@ -38,8 +37,8 @@ class Experiment:
         uri, artifacts = os.environ.get(URI_VARIABLE), None
         # MLflow itself sets the variable, so a second try finds the embedded database there.
         if (path := database(workspace)) and (uri or sqlite_uri(path)) == sqlite_uri(path):
-            embedded.prepare(path)
-            uri, artifacts = sqlite_uri(path), f"{embedded.artifact_root(path)}/{digest(name)[:8]}"
+            prepare(path)
+            uri, artifacts = sqlite_uri(path), f"{artifact_root(path)}/{digest(name)[:8]}"
         mlflow.set_tracking_uri(uri or "")
         self.client = mlflow.MlflowClient()
         found = self.client.get_experiment_by_name(name)
@@ -84,10 +83,10 @@ class Experiment:
             outdated, existing = existing, None  # MLflow cannot take a metric back.
         run = existing or self.client.create_run(
             self.id,
-            start_time=end - round(child.metrics["cpu_seconds"] * 1000),
+            start_time=end - round(child.metrics.get("cpu_seconds", 0) * 1000),
             tags={
                 KEY: child.key,
-                ROLE: "child",
+                ROLE: "summary" if child.params["kind"] == "optimizer" else "child",
                 INVOCATION: parent.data.tags[KEY],
                 PARENT: parent.info.run_id,
             },
@@ -100,7 +99,7 @@ class Experiment:
             self.client.set_tag(run_id, PARENT, parent.info.run_id)
         if run.info.status == "FINISHED":
             return
-        metrics = [Metric(name, value, end, 0) for name, value in child.metrics.items()]
+        metrics = [Metric(plain(name), value, end, 0) for name, value in child.metrics.items()]
         for step, gap in child.curve:  # MLflow's charts start on a linear scale.
             metrics.append(Metric("distance_to_optimum", gap, end, step))
             metrics.append(Metric("log10_distance_to_optimum", log10(max(gap, 1e-12)), end, step))

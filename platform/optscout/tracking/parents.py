@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from base64 import b64encode
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,12 +12,17 @@ from mlflow.entities import Metric, Param, Run
 
 from optscout.report.publish import PAGE, REPORT, published
 from optscout.study.history import Invocation, Outcome
+from optscout.tracking.children import summaries
 from optscout.tracking.experiment import KEY, ROLE, Experiment, plain
 from optscout.tracking.registry import register
 from optscout.workspace.secrets import redact
 from optscout.workspace.workspace import Workspace
 
 REPORT_RUN, _HOLDS = "optscout.report_run", "optscout.report"
+_SCROLL = (
+    "for (const a of document.querySelectorAll('nav a')) a.onclick = event => "
+    "{ event.preventDefault(); document.querySelector(a.hash).scrollIntoView() }"
+)
 _STATUS = {"complete": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}
 
 
@@ -56,8 +62,10 @@ def close_parent(
     notes = [_literal(line) for line in summary.verdict]
     if notes and published(workspace, invocation) == summary:
         holder = _log_report(experiment, workspace, run_id)
+        _log_summaries(experiment, outcome, run)
         client.set_tag(run_id, REPORT_RUN, holder)
-        notes += [f"[Report](#/experiments/{experiment.id}/runs/{holder}/artifacts/report.html)"]
+        page = f"#/experiments/{experiment.id}/runs/{holder}/artifacts/report.html"
+        notes += [f"[Report]({page}?workflowType=machine_learning)"]
     if notes:
         client.set_tag(run_id, "mlflow.note.content", "\n\n".join(notes))
     if outcome.counts["failed"]:
@@ -77,10 +85,29 @@ def _log_report(experiment: Experiment, workspace: Workspace, run_id: str) -> st
         for name in workspace.store.names(REPORT, recursive=True):
             path = Path(folder, name)
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(workspace.store.read(name) or b"")
+            stored = workspace.store.read(name) or b""
+            path.write_bytes(_framed(stored.decode()).encode() if name == PAGE else stored)
         experiment.client.log_artifacts(run_id, str(Path(folder, REPORT)))
     experiment.client.set_tag(run_id, _HOLDS, content)
     return run_id
+
+
+def _framed(page: str) -> str:
+    """The page for MLflow's frame, in which no link can be followed. Scripts can run there."""
+    digest = b64encode(hashlib.sha256(_SCROLL.encode()).digest()).decode()
+    page = page.replace("img-src data:;", f"img-src data:; script-src 'sha256-{digest}';", 1)
+    page = re.sub(r'<a href="((?:figures|tables)/[^"]+)">\w+</a>', r"\1", page)
+    page = page.replace('<span class="files">', "<span>Among this run's artifacts: ")
+    return page.replace("</body>", f"<script>{_SCROLL}</script></body>")
+
+
+def _log_summaries(experiment: Experiment, outcome: Outcome, parent: Run) -> None:
+    """Keep those of the latest report alone, so that grouping by optimizer averages no others."""
+    existing = experiment.runs({ROLE: "summary"})
+    for each in summaries(outcome.summary.optimizers, outcome.ended):
+        experiment.log_child(each, parent, existing.pop(each.key, None))
+    for outdated in existing.values():
+        experiment.client.delete_run(outdated.info.run_id)
 
 
 def _log_failures(

@@ -1,8 +1,10 @@
 """Comparing optimizers. Every study does, and other experiments learn from its measurements."""
 
 from collections.abc import Iterator
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
+from optscout.catalog import KINDS
 from optscout.errors import InputError, unknown
 from optscout.features.catalog import GROUPS
 from optscout.study.experiments.base import Coverage, Experiment, Followup, Stage
@@ -33,7 +35,25 @@ class Comparison(Experiment):
 
 class _Ranking(Followup):
     def findings(self) -> dict[str, Any]:
-        return compare(self.plan.study, self.measured)
+        keys, spent = {unit.key for unit in self.plan.runs()}, ["evaluations", "cpu_seconds"]
+        runs = self.workspace.table("runs", ["algorithm", "dimension", *spent], keys).to_pandas()
+        timing = runs.groupby(["algorithm", "dimension"])[spent].sum().reset_index()
+        setup = {"timing": timing, "sources": self._sources()}
+        return compare(self.plan.study, self.measured) | setup
+
+    def _sources(self) -> dict[str, str]:
+        from optscout.study.imports import stored_imports
+
+        study, found = self.plan.study, {}
+        for entry in study.settings:
+            found[entry.shown] = entry.citation or getattr(KINDS.get(entry.name), "citation", "")
+        for source, frame in zip(
+            study.data, stored_imports(self.workspace, self.plan), strict=True
+        ):
+            origin = f"COCO's data archive, {source.published}"
+            origin = origin if source.published else PurePath(source.origin).name
+            found |= dict.fromkeys(frame["algorithm"].unique(), source.citation or origin)
+        return found
 
 
 def compare(study: Study, measured: "Measurements") -> dict[str, Any]:
@@ -78,7 +98,8 @@ def _sweeps(study: Study, measured: "Measurements") -> Iterator["Sweep"]:
             if measured.costs and each.shown in measured.costs.relative
         }
         if len(values) > 1:
-            yield Sweep(entry.shown, pd.DataFrame.from_dict(values, orient="index"))
+            table = pd.DataFrame.from_dict(values, orient="index")
+            yield Sweep(entry.shown, table, entry.show_best_only)
 
 
 def check_names(key: str, names: list[str] | None, coverage: Coverage) -> None:
