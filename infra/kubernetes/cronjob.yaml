@@ -1,9 +1,9 @@
-# Starts rayjob.yaml every night, from the ConfigMap optscout-rayjob.
+# Starts rayjob.yaml every night, from the ConfigMap that render.sh makes of it.
 # KubeRay's own RayCronJob has no concurrency policy, and replays the ticks that it missed.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
-  name: optscout
+  name: "STUDY_NAME"
 spec:
   schedule: "0 2 * * *" # Early enough for every try of the RayJob to begin on the same UTC date.
   timeZone: Etc/UTC
@@ -14,14 +14,14 @@ spec:
       backoffLimit: 0
       template:
         spec:
-          serviceAccountName: optscout-schedule
+          serviceAccountName: "STUDY_NAME"
           restartPolicy: Never
           # The image has no shell, so each step is a container. The pod lasts as long as the
           # RayJob, which is what `Forbid` needs, and fails if the RayJob does.
           initContainers:
             - name: remove-last
               image: &kubectl registry.k8s.io/kubectl:v1.34.3
-              args: [delete, rayjob/optscout, --ignore-not-found, --cascade=foreground]
+              args: [delete, rayjob/STUDY_NAME, --ignore-not-found, --cascade=foreground]
             - name: start
               image: *kubectl
               args: [create, --filename=/rayjob/rayjob.yaml]
@@ -29,38 +29,42 @@ spec:
                 - {name: rayjob, mountPath: /rayjob, readOnly: true}
             - name: wait
               image: *kubectl
-              args: [wait, rayjob/optscout, "--for=jsonpath={.status.endTime}", --timeout=13h]
+              args: [wait, rayjob/STUDY_NAME, "--for=jsonpath={.status.endTime}", --timeout=13h]
           containers:
             - name: check
               image: *kubectl
-              args: [wait, rayjob/optscout, "--for=jsonpath={.status.jobStatus}=SUCCEEDED"]
+              args: [wait, rayjob/STUDY_NAME, "--for=jsonpath={.status.jobStatus}=SUCCEEDED"]
           volumes:
             - name: rayjob
               configMap:
-                name: optscout-rayjob
+                name: "STUDY_NAME.rayjob"
 ---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: optscout-schedule
+  name: "STUDY_NAME"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: optscout-schedule
+  name: "STUDY_NAME"
 rules:
   - apiGroups: [ray.io]
     resources: [rayjobs]
-    verbs: [create, delete, get, list, watch]
+    verbs: [create, get, list, watch]
+  - apiGroups: [ray.io]
+    resources: [rayjobs]
+    resourceNames: ["STUDY_NAME"]
+    verbs: [delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: optscout-schedule
+  name: "STUDY_NAME"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: optscout-schedule
+  name: "STUDY_NAME"
 subjects:
   - kind: ServiceAccount
-    name: optscout-schedule
+    name: "STUDY_NAME"

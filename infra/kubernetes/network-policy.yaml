@@ -2,16 +2,16 @@
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
-  name: optscout
+  name: "STUDY_NAME"
 spec:
   podSelector:
     matchLabels:
-      app: optscout
+      app: "STUDY_NAME"
   policyTypes: [Ingress]
   ingress:
     - from:
         - podSelector:
             matchLabels:
-              app: optscout
+              app: "STUDY_NAME"
     - ports:
         - {protocol: TCP, port: 8265}

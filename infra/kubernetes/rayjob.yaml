@@ -1,13 +1,13 @@
 # One tick of a study, on a Ray cluster that lasts as long. Needs KubeRay 1.7.
-# Set the image (twice), the bucket and the limits. docs/cluster.md has the commands.
+# Set the image (twice), the bucket and the limits. render.sh fills in the name.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
-  name: optscout
+  name: "STUDY_NAME"
 spec:
   # All tries of a night share the date, so only one of them adds a repetition.
   entrypoint: >-
-    optscout run /study/study.toml --workspace s3://optscout/study
+    optscout run /study/study.toml --workspace s3://optscout/STUDY_NAME --set name=STUDY_NAME
     --add-repetitions 1 --tick $(date -u +%F) --time-limit 10800
   activeDeadlineSeconds: 14400
   backoffLimit: 2 # If the head is lost, a new cluster resumes from the workspace.
@@ -23,14 +23,14 @@ spec:
       template:
         metadata:
           labels:
-            app: optscout
+            app: "STUDY_NAME"
         spec:
           containers:
             - name: head
               image: example.com/optscout:0.1.0
               envFrom:
                 - secretRef:
-                    name: optscout # The store's keys and endpoint, and MLFLOW_TRACKING_URI.
+                    name: "STUDY_NAME" # The store's keys and endpoint, and MLFLOW_TRACKING_URI.
               resources:
                 requests: {cpu: "2", memory: 6Gi}
                 limits: {memory: 6Gi}
@@ -39,7 +39,7 @@ spec:
           volumes:
             - name: study
               configMap:
-                name: optscout-study
+                name: "STUDY_NAME"
     workerGroupSpecs:
       - groupName: workers
         replicas: 0
@@ -49,7 +49,7 @@ spec:
         template:
           metadata:
             labels:
-              app: optscout
+              app: "STUDY_NAME"
           spec:
             containers:
               - name: worker

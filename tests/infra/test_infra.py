@@ -23,11 +23,21 @@ from optscout_jobs.cli import app
 
 ROOT = Path(__file__).parents[2]
 INFRA = ROOT / "infra"
-RAYJOB = yaml.safe_load((INFRA / "kubernetes/rayjob.yaml").read_text())
 
 
 def run(*command, **options):
     return subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+
+
+def render(name):
+    """A study's objects by kind, with the RayJob that its CronJob creates."""
+    text = run(INFRA / "kubernetes/render.sh", name, check=True).stdout
+    objects = {each["kind"]: each for each in yaml.safe_load_all(text)}
+    return objects | {"RayJob": yaml.safe_load(objects["ConfigMap"]["data"]["rayjob.yaml"])}
+
+
+OBJECTS = render("demo")
+RAYJOB = OBJECTS.pop("RayJob")
 
 
 def parse(command):
@@ -91,7 +101,7 @@ def test_the_image_copies_all_that_the_wheel_needs():
 
 
 def test_the_shell_scripts_pass_shellcheck(program):
-    scripts = [INFRA / "make-env.sh", INFRA / "slurm/study.sbatch", *(ROOT / ".ci").iterdir()]
+    scripts = [*INFRA.rglob("*.sh"), INFRA / "slurm/study.sbatch", *(ROOT / ".ci").iterdir()]
     done = run(program("shellcheck"), *scripts)
     assert done.returncode == 0, done.stdout
 
@@ -106,10 +116,25 @@ def test_systemd_accepts_the_units(program, tmp_path):
     assert (done.returncode, done.stderr) == (0, "")
 
 
-@pytest.mark.parametrize("name", ["cronjob.yaml", "network-policy.yaml"])
-def test_kubernetes_objects_match_the_api(name):
-    for document in yaml.safe_load_all((INFRA / "kubernetes" / name).read_text()):
-        getattr(client, f"V1{document['kind']}").model_validate(document)
+def test_kubernetes_objects_match_the_api():
+    for kind, document in OBJECTS.items():
+        getattr(client, f"V1{kind}").model_validate(document)
+
+
+def test_two_teams_share_no_object_pod_workspace_or_experiment():
+    def claims(name):
+        objects = render(name)
+        job = parse(objects["RayJob"]["spec"]["entrypoint"])
+        text = json.dumps(objects)
+        mentioned = re.findall(
+            r'"rayjob/([\w-]+)|(?:Ref|Map)": {"name": "(.+?)"|"app": "(.+?)"', text
+        )
+        names = {each["metadata"]["name"] for each in objects.values()}
+        return {*names, *map("".join, mentioned), job["location"], *job["overrides"]}
+
+    assert "s3://optscout/red" in claims("red")
+    assert not claims("red") & claims("blue")
+    assert run(INFRA / "kubernetes/render.sh", "Red/Team").returncode == 2
 
 
 def test_the_rayjob_has_valid_pods_and_a_token():
@@ -155,7 +180,7 @@ def test_all_tries_of_a_nights_rayjob_share_a_tick():
     job, before = RAYJOB["spec"], time.strftime("%F", time.gmtime())
     assert parse(job["entrypoint"])["tick"] in (before, time.strftime("%F", time.gmtime()))
 
-    cron = next(yaml.safe_load_all((INFRA / "kubernetes/cronjob.yaml").read_text()))["spec"]
+    cron = OBJECTS["CronJob"]["spec"]
     minute, hour = map(int, cron["schedule"].split()[:2])
     latest_start = 3600 * hour + 60 * minute + cron["startingDeadlineSeconds"]
     assert cron["timeZone"] == "Etc/UTC"
