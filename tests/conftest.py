@@ -158,8 +158,12 @@ def run_in_process(run_inline):
 @pytest.fixture
 def unreported(monkeypatch):
     """`optscout.run` and the command, called in this process, leave out the report and MLflow."""
+
+    def without(*arguments, **options):
+        return replace(Options(*arguments, **options), report=False, track=False)
+
     for module in (api, coordinator):
-        monkeypatch.setattr(module, "Options", partial(Options, report=False, track=False))
+        monkeypatch.setattr(module, "Options", without)
 
 
 @pytest.fixture(scope="module")

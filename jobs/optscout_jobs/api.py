@@ -2,11 +2,11 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from optscout.errors import InputError, OptscoutError
-from optscout.report.publish import PAGE, publish
+from optscout.report.publish import PAGE, is_outdated, publish, published, store_report
 from optscout.report.verdict import verdict
 from optscout.study import history
 from optscout.study.findings import Findings
@@ -89,8 +89,17 @@ def _results(
 ) -> Results:
     """`Results` lies below the report, so it is handed what it needs of that."""
 
-    def write(findings: Findings, selector: str | None) -> str:
-        publish(workspace, invocation, findings, selector)
+    def write(findings: Findings, keep_selector: Callable[[], str | None]) -> str:
+        if is_outdated(workspace, invocation, findings):
+            page = store_report(workspace, findings, f"earlier-reports/{invocation.id}")
+            return workspace.store.locate(page)
+        publish(workspace, invocation, findings, keep_selector())
         return workspace.store.locate(PAGE)
 
-    return Results(workspace, invocation, verdict, write, allow_incomplete=allow_incomplete)
+    def show(findings: Findings) -> str:
+        from optscout.report.page import glance
+
+        is_written = published(workspace, invocation) is not None
+        return glance(findings, workspace.store.locate(PAGE) if is_written else None)
+
+    return Results(workspace, invocation, verdict, write, show, allow_incomplete=allow_incomplete)

@@ -30,7 +30,14 @@ app = typer.Typer(
 LIGHT = (programs.minimize, programs.learn, programs.plot)  # All that the light wheel can run.
 for command in (
     *LIGHT,
-    *(studies.run, studies.plan, workspaces.status, workspaces.report, workspaces.ui),
+    *(
+        studies.run,
+        studies.plan,
+        workspaces.status,
+        workspaces.compare,
+        workspaces.report,
+        workspaces.ui,
+    ),
     *(data.ert, samples.features, data.evaluate, samples.recommend, workspaces.export),
 ):
     app.command()(command)

@@ -14,6 +14,7 @@ from optscout.study import history
 from optscout.study.executor import Executor, Failed, InlineExecutor
 from optscout.study.experiments import experiments
 from optscout.study.fields import MAX_UNITS
+from optscout.study.heartbeat import Heartbeat
 from optscout.study.history import Invocation, Outcome, Summary
 from optscout.study.loading import StudyFile
 from optscout.study.plan import Plan
@@ -100,11 +101,12 @@ def run_study(
         plan = _extended(workspace, plan, options.add_repetitions, options.tick)
     before = status(workspace, plan)
     workspace.set_aside_damaged()
-    invocation = history.begin(workspace, plan, before.missing(), options.tick)
+    tick = options.tick or ("" if options.add_repetitions else None)
+    invocation = history.begin(workspace, plan, before.missing(), tick)
 
-    with Tracker(workspace, invocation) as tracker:
+    with Tracker(workspace, invocation) as tracker, Heartbeat(workspace, invocation.id) as heart:
         coordinator = _Coordinator(
-            workspace, plan, invocation, executor, options, deadline, tracker
+            workspace, plan, invocation, executor, options, deadline, tracker, heart
         )
         summary = Summary()
         try:
@@ -120,11 +122,28 @@ def run_study(
         counts = after.counts | {"executed": coordinator.executed}
         state: history.State = "stopped" if after.missing() else "complete"
         outcome = Outcome("failed" if coordinator.failure else state, time.time(), counts, summary)
+        if outcome.state == "complete" and tick is not None:
+            outcome = _with_changes(workspace, invocation, outcome)
         history.end(workspace, invocation, outcome)
         if options.track:
+            heart.begin("Logging to MLflow")
             tracker.finish(max(deadline, time.monotonic()) + TRACKING_GRACE)
     merge_shards(workspace)
     return Ending(invocation, outcome, after, coordinator.failure)
+
+
+def _with_changes(workspace: Workspace, invocation: Invocation, outcome: Outcome) -> Outcome:
+    """Compare a scheduled invocation with the last."""
+    from optscout.study.changes import changes
+
+    if not (last := history.before(workspace, invocation)):
+        return outcome
+    try:
+        found = changes((workspace, last), (workspace, invocation), allow_incomplete=True)
+    except InputError as error:
+        return replace(outcome, changes=[str(error)])
+    worse = sum(each.answer == "worse" for each in found)
+    return replace(outcome, changes=list(map(str, found)), regressions=worse)
 
 
 def _extended(workspace: Workspace, plan: Plan, more: int, tick: str | None) -> Plan:
@@ -136,7 +155,7 @@ def _extended(workspace: Workspace, plan: Plan, more: int, tick: str | None) -> 
     left = found.missing("runs", "features") if found.failures else found.missing()
     # A job that is tried again must not add them a second time.
     retried = last and (
-        (tick is not None and last.tick == tick) or not history.read_outcome(workspace, last.id)
+        (tick and last.tick == tick) or not history.read_outcome(workspace, last.id)
     )
     if left <= len(found.failures) and not retried:
         added = found.planned["runs"] // repetitions * more
@@ -158,6 +177,7 @@ class _Coordinator:
     options: Options
     deadline: float
     tracker: Tracker
+    heart: Heartbeat
     has_written: bool = False
     executed: int = 0
     failure: Failed | None = None
@@ -186,6 +206,7 @@ class _Coordinator:
     def _settle(self, stored: set[str]) -> None:
         """Make the races, each of whose rounds follows from the last, and add their winners."""
         study, done, self.has_written = self.plan.study, 0, True
+        self.heart.begin("Tuning")
         total = study.tuning.runs * sum(bool(entry.tune) for entry in study.optimizers)
         with progress_bar(total, 0, "Tuning", self.options.say, self._has_bar) as update:
 
@@ -224,6 +245,7 @@ class _Coordinator:
         if not self.options.report:
             return Summary(selector=analysis.keep_selector())
         self.options.say("Writing the report")
+        self.heart.begin("Writing the report")
         findings = analysis.findings()
         return publish(self.workspace, self.invocation, findings, analysis.keep_selector())
 
@@ -236,6 +258,7 @@ class _Coordinator:
         """Do `count` units. The executor starts only if there are any."""
         if count:
             self._start()
+            self.heart.begin(stage)
             with progress_bar(count, 0, stage, self.options.say, self._has_bar) as update:
                 self._work(units, count, lambda done, cpus: update(done, cpus=cpus))
 
@@ -276,6 +299,7 @@ class _Coordinator:
                     if rows is not None:
                         rows[unit.key] = outcome
                 writer.tick()
+                self.heart.advance(sum(attempt.final for attempt in attempts))
                 done += sum(attempt.final for attempt in attempts)
                 update(done, executor.busy)
                 if done < count and time.monotonic() > self.deadline:

@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 import pytest
 
+from optscout.errors import OptscoutError
 from optscout.study.executor import Failed, InlineExecutor
 from optscout.study.loading import study_of
 from optscout.study.prepare import prepare
@@ -56,8 +57,8 @@ def toy():
     return Toy
 
 
-def attempts_at(executor, units, attempts=3):
-    stream = executor.run(iter(units), len(units), Execution(attempts=attempts))
+def attempts_at(executor, units, **limits):
+    stream = executor.run(iter(units), len(units), Execution(**limits))
     return [attempt for ended in stream for attempt in ended]
 
 
@@ -106,6 +107,17 @@ def test_units_get_one_blas_thread(executor, toy):
         assert attempts_at(executor, [toy("blas", threads)])[0].outcome["threads"] == {1}
 
 
+@pytest.mark.parametrize("executor", ["ray"], indirect=True)
+def test_units_get_the_resources_that_the_study_asks_for(executor, toy):
+    def granted():
+        import ray
+
+        return ray.get_runtime_context().get_assigned_resources()
+
+    (row,) = (each.outcome for each in attempts_at(executor, [toy("a", granted)], memory_gb=0.1))
+    assert (row["CPU"], row["memory"]) == (1, 1e8)
+
+
 def test_a_notebooks_functions_give_the_rows_of_direct_calls(
     executor, notebook, tmp_path, monkeypatch
 ):
@@ -138,3 +150,9 @@ def test_units_are_drawn_lazily_and_closing_the_stream_ends_the_work(executor, t
     assert int(next(units).key) < 1000
     if (pid := first.outcome["pid"]) != os.getpid() and psutil.pid_exists(pid):
         psutil.Process(pid).wait(20)
+
+
+@pytest.mark.parametrize("executor", ["ray"], indirect=True)
+def test_a_private_ray_refuses_units_that_would_wait_for_ever(executor, toy):
+    with pytest.raises(OptscoutError, match="no node has the 2 CPUs, 0 GPUs"):
+        attempts_at(executor, [toy("a")], cpus=2)

@@ -70,11 +70,27 @@ def test_results_hold_what_the_workspace_and_the_commands_do(workspace, cli, no_
     assert results.report() == workspace / "report" / "report.html"
 
 
-def test_a_notebook_shows_the_verdict_with_names_as_text(workspace):
+def test_a_notebook_shows_the_verdict_a_table_a_figure_and_a_link(
+    workspace, no_figures, monkeypatch
+):
     results = optscout.load(workspace)
     assert results.verdict[0] in repr(results)
-    assert "<img" not in results._repr_html_()
-    assert "&lt;img src=x" in results._repr_html_()
+    results.report()
+    monkeypatch.chdir(workspace)
+    html = results._repr_html_()
+    assert "&lt;img src=x" in html
+    assert "<td>ls-step</td>" in html
+    assert html.count("<img") == html.count('<img src="data:image/png') == 1
+    assert '<a href="report/report.html"' in html
+
+
+def test_older_results_leave_a_newer_report_alone(tmp_path, unreported, no_figures):
+    old = optscout.run(SMALL, tmp_path, workers=0)
+    page = optscout.run(SMALL | {"optimizers": "bfgs"}, tmp_path, workers=0).report()
+    newer = page.read_text()
+    assert "ls-step reaches" in old.report().read_text()
+    assert page.read_text() == newer
+    assert "<a href" not in old._repr_html_()
 
 
 def test_another_process_loads_it_without_the_function_or_ray_or_mlflow(workspace):

@@ -85,8 +85,9 @@ def test_a_run_opens_among_the_pages_for_training_and_its_reports_links_work(stu
     expect(page.get_by_role("link", name="Runs", exact=True).first).to_be_visible()
     assert page.get_by_role("link", name="Judges").count() == 0
 
-    page.get_by_role("link", name="Report", exact=True).click()
-    report = page.frame_locator("iframe.mlflow-html-iframe")
+    with page.expect_popup() as opened:
+        page.get_by_role("link", name="Report", exact=True).click()
+    report = opened.value.frame_locator("iframe.mlflow-html-iframe")
     report.get_by_role("link", name="Study").click()
     expect(report.get_by_role("heading", name="The study", exact=True)).to_be_in_viewport()
     assert report.locator("a").count() == report.locator("nav a").count()

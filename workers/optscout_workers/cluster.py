@@ -11,9 +11,11 @@ from tempfile import TemporaryDirectory
 
 import psutil
 import ray
-from tenacity import Retrying, retry_if_exception_message, stop_after_attempt
+from tenacity import Retrying, retry_if_exception_message, stop_after_attempt, wait_exponential
 
 from optscout.errors import OptscoutError
+
+ATTEMPTS = 6
 
 
 @contextmanager
@@ -24,7 +26,8 @@ def connect(
     # Ray's parts wait a fixed time for each other, which a busy machine can exceed.
     patiently = Retrying(
         retry=retry_if_exception_message(match=".*timed out during startup"),
-        stop=stop_after_attempt(3),
+        stop=stop_after_attempt(ATTEMPTS),
+        wait=wait_exponential(max=30),
         before_sleep=lambda _: warn("Ray did not start in time; trying again"),
         reraise=True,
     )
@@ -41,7 +44,12 @@ def connect(
                 patiently(_start, Path(home), workers)
         except Exception as error:
             where = f"reach Ray at {address}" if address else "start Ray"
-            raise OptscoutError(f"cannot {where}: {error}") from error
+            advice = (
+                ". Finished work is stored. If the machine is busy, run the same command later, or "
+                "pass --workers 0 (in Python, workers=0), which needs no Ray"
+            )
+            cause = str(error) if address else str(error).rstrip(". ") + advice
+            raise OptscoutError(f"cannot {where}: {cause}") from error
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray has put in its own.
         yield
 

@@ -16,6 +16,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from optscout.errors import OptscoutError
 from optscout.study.executor import Attempt, Failed
+from optscout.study.spec import Execution
 from optscout.study.units import Unit
 from optscout.workspace.secrets import redact
 from optscout_workers import remote
@@ -26,13 +27,8 @@ MAX_FAILED_STARTS = 10
 MAX_NODE_LOSSES = 10  # Per unit. Beyond this, the unit may be what brings its nodes down.
 
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
-_ONE_CORE: dict[str, Any] = {
-    "num_cpus": 1,
-    "runtime_env": {"env_vars": dict.fromkeys(_THREADS, "1")},
-    "scheduling_strategy": "SPREAD",
-}
-_runner: Any = ray.remote(**_ONE_CORE, max_restarts=0, max_task_retries=0)(remote.Runner)
-_task: Any = ray.remote(**_ONE_CORE, max_retries=0)(remote.work)
+_runner: Any = ray.remote(max_restarts=0, max_task_retries=0)(remote.Runner)
+_task: Any = ray.remote(max_retries=0)(remote.work)
 _read_crash: Any = ray.remote(num_cpus=0, max_retries=0)(remote.read_crash)
 
 
@@ -46,6 +42,19 @@ class _Call:
     started: float | None = None
 
 
+def shortfall(limits: Execution) -> str | None:
+    """What a study asks for each unit, if no node has that much. One CPU may be on its way."""
+    asked = {"CPU": limits.cpus, "GPU": limits.gpus, "memory": 1e9 * limits.memory_gb}
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+    fits = any(all(node.get(name, 0) >= n for name, n in asked.items()) for node in nodes)
+    if fits or list(asked.values()) == [1, 0, 0]:
+        return None
+    return (
+        f"no node has the {limits.cpus} CPUs, {limits.gpus:g} GPUs and {limits.memory_gb:g} GB "
+        "that each unit needs"
+    )
+
+
 class Dispatcher:
     """Works off a queue on at most `workers` CPUs: runs on actors, and other units in tasks.
 
@@ -53,9 +62,18 @@ class Dispatcher:
     """
 
     def __init__(
-        self, queue: UnitQueue, workers: int | None, time_limit: float, spare: deque[Any]
+        self, queue: UnitQueue, workers: int | None, limits: Execution, spare: deque[Any]
     ) -> None:
-        self._queue, self._workers, self._time_limit = queue, workers, time_limit
+        self._queue, self._workers, self._time_limit = queue, workers, limits.unit_time_limit
+        self._cpus = limits.cpus
+        needs = {
+            "num_cpus": limits.cpus,
+            "num_gpus": limits.gpus or None,
+            "memory": int(1e9 * limits.memory_gb) or None,
+            "runtime_env": {"env_vars": dict.fromkeys(_THREADS, str(limits.cpus))},
+            "scheduling_strategy": "SPREAD",
+        }
+        self._runner, self._task = _runner.options(**needs), _task.options(**needs)
         self._actors = bool(queue) and queue.peek().kind == "runs"
         self._spare, self._keeps = spare, self._actors and queue.peek().recurring
         self._calls: dict[Any, _Call] = {}
@@ -67,7 +85,7 @@ class Dispatcher:
     @property
     def busy(self) -> int:
         """The CPUs that are working on units."""
-        return sum(bool(call.units and call.where) for call in self._calls.values())
+        return self._cpus * sum(bool(call.units and call.where) for call in self._calls.values())
 
     def run(self) -> Generator[list[Attempt]]:
         """Yield attempts as they end, and at least twice a second. Closing frees every worker."""
@@ -89,14 +107,15 @@ class Dispatcher:
             # Asking for twice the cluster leaves requests pending. They take up any node that
             # joins, tell an autoscaler to add one, and vanish if the coordinator dies.
             cpus = int(ray.cluster_resources().get("CPU", 0))
-            self._wanted = min(self._workers or 2 * cpus + 1, 2 * cpus + 1)
+            most = 2 * cpus // self._cpus + 1
+            self._wanted = max(1, min(self._workers // self._cpus, most)) if self._workers else most
             self._counted = time.monotonic()
         starting = [stream for stream, call in self._calls.items() if not call.units]
         while len(starting) > len(self._queue):  # An autoscaler would add nodes for these.
             self._release(starting.pop())
         while len(self._calls) < self._wanted and len(self._queue) > len(starting):
             if self._actors:
-                actor = self._spare.pop() if self._spare else _runner.remote()
+                actor = self._spare.pop() if self._spare else self._runner.remote()
                 starting.append(self._send(_Call([], actor)))
             else:
                 self._send(_Call(self._queue.take(self._wanted)))
@@ -104,7 +123,7 @@ class Dispatcher:
             ray.kill(self._spare.pop())
 
     def _send(self, call: _Call) -> Any:
-        stream = (call.actor.work if call.actor else _task).remote(call.units)
+        stream = (call.actor.work if call.actor else self._task).remote(call.units)
         self._calls[stream] = call
         return stream
 

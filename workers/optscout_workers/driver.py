@@ -12,7 +12,7 @@ from typing import Any
 from optscout.errors import OptscoutError
 from optscout.study.units import Unit
 from optscout_workers.cluster import connect
-from optscout_workers.dispatch import Dispatcher
+from optscout_workers.dispatch import Dispatcher, shortfall
 from optscout_workers.executor import Channel
 from optscout_workers.queue import UnitQueue
 
@@ -23,9 +23,13 @@ def serve(channel: Channel) -> None:
         channel.send("ready")
         spare: deque[Any] = deque()
         while True:
-            count, attempts, time_limit = channel.receive()
-            queue = UnitQueue(_units(channel), count, attempts)
-            dispatcher = Dispatcher(queue, workers, time_limit, spare)
+            count, limits = channel.receive()
+            if lacking := shortfall(limits):
+                if not address:
+                    raise OptscoutError(f"{lacking}; ask for less in [execution]")
+                channel.send("warning", f"{lacking}; waiting for one")
+            queue = UnitQueue(_units(channel), count, limits.attempts)
+            dispatcher = Dispatcher(queue, workers, limits, spare)
             with closing(dispatcher.run()) as stream:
                 for ended in stream:
                     outcomes = [(each.unit.key, each.outcome, each.final) for each in ended]

@@ -112,7 +112,7 @@ class RayExecutor(Executor):
         waiting = iter(units)
         sent: dict[str, Unit] = {}
         try:
-            self._send(count, limits.attempts, limits.unit_time_limit)
+            self._send(count, limits)
             while (message := self._receive()) != ("done",):
                 if message == ("more",):
                     chunk = list(islice(waiting, CHUNK))

@@ -43,7 +43,7 @@ def run(
         int, typer.Option(min=0, metavar="N", help="Once all runs are stored, add N repetitions.")
     ] = 0,
     tick: Annotated[
-        str | None, typer.Option(metavar="LABEL", help="Add repetitions only once per LABEL.")
+        str | None, typer.Option(metavar="LABEL", help="Name a scheduled run, for its retries.")
     ] = None,
     allow_incomplete: Annotated[
         bool, typer.Option("--allow-incomplete", help="Report even if some units fail.")
@@ -72,12 +72,19 @@ def run(
         raise
 
     counts, summary, found = ending.outcome.counts, ending.outcome.summary, ending.status
+    changes, regressions = ending.outcome.changes, ending.outcome.regressions
     if as_json:
-        print_json(counts | {"complete": not found.missing(), "verdict": summary.verdict})
+        since = {"changes": changes, "regressions": regressions} if changes else {}
+        print_json(counts | {"complete": not found.missing(), "verdict": summary.verdict} | since)
     else:
         print("{stored:,} of {planned:,} units stored, {executed:,} of them new.".format(**counts))
         if summary.verdict:
             print("", *summary.verdict, "", f"Report: {workspace.store.locate(PAGE)}", sep="\n")
+        if changes:
+            print("", "Since the last tick:", *changes, sep="\n")
+    if regressions:
+        log.error("worse than at the last tick: %d of the optimizers", regressions)
+        raise typer.Exit(1)
     if ending.failure:
         if ending.failure.error:  # It ran inline, which is how code is debugged.
             log.info("%s", ending.failure.traceback)
@@ -88,10 +95,10 @@ def run(
 def plan(
     study: Study, location: Location = None, overrides: Overrides = None, as_json: AsJson = False
 ) -> None:
-    """Show the units left to do, and the most evaluations that they can cost."""
+    """Show the units left to do, the most evaluations that they can cost, and their CPU time."""
     from optscout.study.experiments import experiments
     from optscout.study.loading import load_study
-    from optscout.study.status import status
+    from optscout.study.status import cpu_seconds_left, status
     from optscout_jobs.coordinator import open_study
 
     workspace, planned, _ = open_study(load_study(study, overrides or ()), location)
@@ -112,11 +119,18 @@ def plan(
         }
         for kind, most in evaluations.items()
     ]
+    seconds, estimated = cpu_seconds_left(workspace, planned, found)
     if as_json:
         totals = {"to_do": found.missing(), "most_evaluations": sum(evaluations.values())}
-        print_json(found.counts | totals | {"kinds": rows})
-    else:
-        print_rows(rows, as_json)
+        timed = {"cpu_hours": seconds / 3600 if estimated else None, "estimated": estimated}
+        print_json(found.counts | totals | timed | {"kinds": rows})
+        return
+    print_rows(rows, as_json)
+    if estimated:
+        print(
+            f"\nJudging by stored units, {estimated:,} of the {found.missing():,} to do take about "
+            f"{seconds / 3600:.2g} CPU-hours."
+        )
 
 
 def _refuse_vanishing_paths(location: str | None) -> None:

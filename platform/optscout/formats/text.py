@@ -46,10 +46,10 @@ def write_text(path: Path, text: str) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
 
 
-def some(names: Sequence[object], most: int = 3) -> str:
+def some(names: Sequence[object], most: int = 3, *, quote: bool = True) -> str:
     """Quote the first few names for a message, and count the rest."""
     rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + rest
+    return ", ".join(map(repr if quote else str, names[:most])) + rest
 
 
 def is_missing(cell: str) -> bool:

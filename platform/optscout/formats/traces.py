@@ -1,5 +1,7 @@
 """Runs as a plain table: a row for each evaluation, or for each that improved."""
 
+from typing import cast
+
 import numpy as np
 import pandas as pd
 
@@ -31,7 +33,7 @@ def read_traces(sheet: Sheet) -> pd.DataFrame:
         counted = run["evaluation"].to_numpy(dtype=np.int64)
         times, values = improvements(Block(counted + (counted.min() == 0), run["value"].to_numpy()))
         last = int(counted.max() + (counted.min() == 0))
-        unended &= len(times) == len(run) and run["spent"].isna().all()
+        unended &= len(times) == len(run) and bool(run["spent"].isna().all())
         optimum, start, spent = run[["optimum", "start_value", "spent"]].max()
         records.append((*key, int(np.fmax(last, spent)), optimum, times, values, start))
     if unended:
@@ -109,11 +111,9 @@ def _look_up_optima(runs: pd.DataFrame, sheet: Sheet) -> None:
         )
     below = []
     for key, same in unknown.groupby(["suite", "function", "dimension", "instance"]):
-        name, function, dimension, instance = key
-        suite, place = (
-            SUITES[name],
-            f"{name} function {function}, {dimension}-D, instance {instance}",
-        )
+        name, function, dimension, instance = cast(tuple[str, str, int, int], key)
+        suite = SUITES[name]
+        place = f"{name} function {function}, {dimension}-D, instance {instance}"
         listed = function in suite.functions or (function.isdigit() and suite.numbers)
         if not (listed and dimension in suite.dimensions and instance in suite.instances):
             raise InputError(f"{sheet.path}: there is no {place}; give its `optimum` in a column")

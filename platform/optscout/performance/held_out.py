@@ -46,7 +46,7 @@ class Choice:
     def beats(self, other: "Choice") -> bool:
         """Whether it is significantly cheaper across functions, failures at their imputed cost."""
         leads = pd.Series(np.log(other.relative / self.relative)).groupby(np.array(self.functions))
-        return signed_rank_p(leads.mean().to_numpy().round(9)) < LEVEL
+        return signed_rank_p(np.asarray(leads.mean().round(9), float)) < LEVEL
 
 
 class Folds:

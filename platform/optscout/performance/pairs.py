@@ -54,7 +54,7 @@ class Pair:
 
     @property
     def shared(self) -> Bools:
-        return ~np.isnan(self.costs[0])
+        return np.asarray(~np.isnan(self.costs[0]))
 
     @property
     def measured(self) -> Bools:
@@ -164,6 +164,21 @@ class Pairs:
         everyone = len(self.names) * (len(self.names) - 1) // 2
         return dict(zip(distinct, holm(p, everyone).tolist(), strict=True))
 
+    def ranked_runs(self, first: str, second: str) -> pd.DataFrame:
+        """Both algorithms' runs, in the columns that `stratified_p` takes."""
+        sides = self._both(first, second)
+        runs, terms = pd.concat(each.runs for each in sides), np.vstack([s.terms for s in sides])
+        score, failed = terms[:, 1] / terms[:, 0], terms[:, 2] == 0
+        if self._measure in RUNTIMES:  # As in COCO, failed runs rank last, by how near they got.
+            gaps = gaps_at(runs, self._cut(first, second) * runs["dimension"].to_numpy(dtype=float))
+            score = np.where(failed, gaps, score)
+        columns = {
+            "is_first": runs["algorithm"] == first,
+            "failed": failed,
+            "score": score.round(9),
+        }
+        return runs[["problem"]].assign(**columns)
+
     def _p(self, first: str, second: str) -> float:
         """It is 1 unless the ranks favour the one that is ahead."""
         pair = self.of(first, second)
@@ -171,16 +186,10 @@ class Pairs:
             return self._p(second, first) if pair.lead else 1.0
         if not self.by_runs:
             by_function = pd.Series(pair.leads)[pair.shared].groupby(self.functions.__getitem__)
-            return signed_rank_p(by_function.mean().to_numpy())
-        sides = self._both(first, second)
-        runs, terms = pd.concat(each.runs for each in sides), np.vstack([s.terms for s in sides])
-        score, failed = terms[:, 1] / terms[:, 0], terms[:, 2] == 0
-        if self._measure in RUNTIMES:  # As in COCO, failed runs rank last, by how near they got.
-            gaps = gaps_at(runs, self._cut(first, second) * runs["dimension"].to_numpy(dtype=float))
-            score = np.where(failed, gaps, score)
-        problem, is_first = runs["problem"].to_numpy(), (runs["algorithm"] == first).to_numpy()
-        kept = np.isfinite(pair.costs).any(axis=0)[problem]
-        return stratified_p(problem[kept], is_first[kept], failed[kept], score[kept].round(9))
+            return signed_rank_p(np.asarray(by_function.mean(), float))
+        runs = self.ranked_runs(first, second)
+        runs = runs[np.isfinite(pair.costs[:, runs["problem"]]).any(axis=0)]
+        return stratified_p(*(runs[column].to_numpy() for column in runs))
 
     def _compare(self, first: str, second: str) -> Pair:
         budget, n = min(self.budgets[first], self.budgets[second], self._limit), len(self.problems)
@@ -194,7 +203,7 @@ class Pairs:
                 continue
             runs, terms, hit = next(sides)
             problem = runs["problem"].to_numpy()
-            sums = np.column_stack([np.bincount(problem, column, n) for column in terms.T])
+            sums = np.array([np.bincount(problem, column, n) for column in terms.T], float).T
             ran = sums[:, 0] > 0
             costs[row, ran] = np.where(sums[ran, 2] > 0, cost_of(sums[ran], self._measure), np.inf)
             solved[row] = np.bincount(problem, hit, n) > 0
@@ -233,7 +242,7 @@ class Pairs:
             sides = [self._sides[name, budget] for name in names]
         if not self._own >= {first, second} or len(sides) < 2:
             return sides
-        common = np.intersect1d(*(side.runs["place"] for side in sides))
+        common = np.intersect1d(sides[0].runs["place"], sides[1].runs["place"])
         masks = [np.isin(side.runs["place"], common) for side in sides]
         return [
             side if kept.all() else _Side(side.runs[kept], side.terms[kept], side.hit[kept])

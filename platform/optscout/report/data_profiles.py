@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from optscout.performance import profiles
+from optscout.performance.bootstrap import Estimate
 from optscout.performance.profiles import runtime_ecdfs
 from optscout.performance.runs import hit_times, is_relative, optima
 from optscout.problems.real.sources import COLLECTIONS
@@ -20,7 +21,7 @@ from optscout.report.view import View
 from optscout.report.words import ABSENT, count, plain
 
 _Settings = dict[str, pd.DataFrame]
-_NO_LEAD = profiles.Estimate(np.nan, np.nan, np.nan)
+_NO_LEAD = Estimate(np.nan, np.nan, np.nan)
 
 
 def blocks(view: View) -> Iterator[Block]:
@@ -91,7 +92,7 @@ def _table(view: View, settings: _Settings) -> Iterator[Table]:
             means = scores.mean().round(12)  # So that equal shares tie.
             best, *others = map(str, means.sort_values(ascending=False, kind="stable").index)
             lead = profiles.lead(scores, best, others) if others else _NO_LEAD
-            lead = profiles.Estimate(*np.clip(lead, -1, 1))  # No share leads by more.
+            lead = Estimate(*np.clip(lead, -1, 1))  # No share leads by more.
             size = {"problems": len(scores), "families": len(set(profiles.families(scores)))}
             records += [
                 {"setting": title, "budget": budget, **size, "algorithm": name, "share": share}

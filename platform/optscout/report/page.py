@@ -1,16 +1,21 @@
 """The report: one self-contained HTML page, with its figures and tables as files beside it."""
 
+import os
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from html import escape
+from itertools import chain, islice
 from pathlib import Path
+from urllib.parse import quote
 
+import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from optscout.report import tuning, winner
+from optscout.report import curves, relative_costs, tuning, winner
 from optscout.report.blocks import Block, Folded
-from optscout.report.plot import WIDTH, Plot, house_style
+from optscout.report.plot import WIDTH, Plot, as_png, house_style
 from optscout.report.sections import SECTIONS
 from optscout.report.table import Table
 from optscout.report.verdict import selector_lines
@@ -69,6 +74,28 @@ def write_report(results: Findings, folder: Path) -> Path:
     page = folder / "report.html"
     page.write_text(html, encoding="utf-8")
     return page
+
+
+def glance(results: Findings, page: str | None) -> str:
+    """HTML for a notebook: a table of the optimizers, a figure, and a link to the `page`."""
+    view, parts = View(results), []
+    for table in relative_costs.summary_table(view):
+        rows = [[cell.text for cell in row] for row in table.rows]
+        shown = pd.DataFrame(rows, columns=list(table.header)).to_html(index=False, max_rows=20)
+        parts += [f"<p><b>{escape(table.title)}</b></p>{shown}<p>{escape(table.caption)}</p>"]
+    with house_style():
+        plots = chain(curves.convergence_plots(view), relative_costs.relative_cost_plots(view))
+        for plot in islice(plots, 1):
+            source = f"data:image/png;base64,{b64encode(as_png(plot.figure)).decode()}"
+            width = round(100 * plot.figure.get_figwidth())
+            parts += [f'<img src="{source}" width="{width}" alt="{escape(plot.title)}">']
+    if page is None:
+        link = "<code>.report()</code> writes the whole report."
+    elif "://" in page:
+        link = f"The whole report: {escape(page)}"
+    else:  # A notebook's server opens relative paths alone.
+        link = f'<a href="{quote(os.path.relpath(page))}" target="_blank">The whole report</a>'
+    return "".join([*parts, f"<p>{link}</p>"])
 
 
 def _save(block: Block, folder: Path) -> tuple[Block | _Image, bool]:

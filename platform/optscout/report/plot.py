@@ -95,7 +95,7 @@ class Plot:
 
     def save(self, folder: Path) -> None:
         """Write the figure as PNG and as PDF."""
-        (folder / f"{self.name}.png").write_bytes(_png(self.figure))
+        (folder / f"{self.name}.png").write_bytes(as_png(self.figure))
         # The layout is settled now, and solving it again would cost as much as drawing.
         self.figure.set_layout_engine(None)
         self.figure.savefig(folder / f"{self.name}.pdf", metadata={"CreationDate": None})
@@ -107,7 +107,7 @@ class Plot:
         """
         figure, axes = self.figure, self.figure.axes
         if self.narrow or not axes:
-            return _png(self.narrow()) if self.narrow else b""
+            return as_png(self.narrow()) if self.narrow else b""
         grid = axes[0].get_gridspec()
         assert grid is not None
         columns = min(grid.ncols, self.abreast)
@@ -132,7 +132,7 @@ class Plot:
         for each in crowded:
             each.tick_params(axis="x", labelrotation=90)
         figure.set_layout_engine("constrained" if crowded else None)
-        return _png(figure)
+        return as_png(figure)
 
 
 @contextmanager
@@ -218,7 +218,7 @@ def short(name: str, most: int = 22) -> str:
     return line if len(line) <= most else f"{line[: most // 2]}…{line[1 - most // 2 :]}"
 
 
-def _png(figure: Figure) -> bytes:
+def as_png(figure: Figure) -> bytes:
     # Unlike savefig, this lays the figure out and draws it in one pass.
     drawn, size = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
     # A palette halves the size of the page.

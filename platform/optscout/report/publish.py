@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from optscout.study import history
 from optscout.study.history import Invocation, Summary
 from optscout.study.units import fingerprint
 from optscout.workspace.workspace import Workspace
@@ -26,26 +27,42 @@ def publish(
     workspace: Workspace, invocation: Invocation, results: "Findings", selector: str | None
 ) -> Summary:
     """Replace the workspace's report."""
-    from optscout.report.page import write_report
     from optscout.report.verdict import verdict
     from optscout.report.winner import standings
 
-    store = workspace.store
-    store.delete(_RECORD)
-    # The page links to every file of its own, and others are the user's.
-    earlier = _LINK.findall((store.read(PAGE) or b"").decode(errors="replace"))
-    with TemporaryDirectory() as folder:
-        write_report(results, Path(folder))
-        files = [path for path in Path(folder).rglob("*") if path.is_file()]
-        names = {f"{REPORT}/{path.relative_to(folder).as_posix()}": path for path in files}
-        for name, path in names.items():
-            store.write(name, path.read_bytes())
-    for stale in {f"{REPORT}/{name}" for name in earlier} - names.keys():
-        store.delete(stale)
+    workspace.store.delete(_RECORD)
+    store_report(workspace, results, REPORT)
     summary = Summary(verdict(results), _metrics(results), selector, standings(results))
     record = {"source": _source(invocation), "complete": results.complete, **asdict(summary)}
     workspace.write_record(_RECORD, record)
     return summary
+
+
+def store_report(workspace: Workspace, results: "Findings", place: str) -> str:
+    """Write a report into a folder of the workspace, and return its page's name."""
+    from optscout.report.page import write_report
+
+    store, page = workspace.store, f"{place}/report.html"
+    # The page links to every file of its own, and others are the user's.
+    earlier = _LINK.findall((store.read(page) or b"").decode(errors="replace"))
+    with TemporaryDirectory() as folder:
+        write_report(results, Path(folder))
+        files = [path for path in Path(folder).rglob("*") if path.is_file()]
+        names = {f"{place}/{path.relative_to(folder).as_posix()}": path for path in files}
+        for name, path in names.items():
+            store.write(name, path.read_bytes())
+    for stale in {f"{place}/{name}" for name in earlier} - names.keys():
+        store.delete(stale)
+    return page
+
+
+def is_outdated(workspace: Workspace, invocation: Invocation, results: "Findings") -> bool:
+    """Whether the study has changed since, or has been run again to fill gaps in these results."""
+    last = history.latest(workspace)
+    if _source(last) != _source(invocation):
+        return True
+    has_moved_on = last.id != invocation.id or published(workspace, last) is not None
+    return has_moved_on and not results.complete
 
 
 def published(workspace: Workspace, invocation: Invocation) -> Summary | None:

@@ -26,10 +26,14 @@ def _setup(view: View) -> Table:
     for name in view.algorithms:
         budget = results.budgets.get(name, longest.get(name))
         known = per_problem.loc[name].dropna()
-        runs = "–".join(f"{int(n):,}" for n in dict.fromkeys(known))
+        runs = "–".join(f"{int(n):,}" for n in dict.fromkeys(known.to_numpy()))
         used, source = _ranges(instances.get(name, ())), results.sources.get(name, "")
         records.append((name, source, budget, used, runs))
-        shown = plain(budget) if name in results.budgets else number(budget or float("nan"), 3)
+        shown = (
+            plain(results.budgets[name])
+            if name in results.budgets
+            else number(budget or float("nan"), 3)
+        )
         how = "longest run" if budget and name not in results.budgets else ""
         if name in view.featured:
             cells = Cell(shown, how), Cell(used or ABSENT), Cell(runs or ABSENT)

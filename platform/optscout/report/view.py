@@ -115,7 +115,7 @@ class View:
     def solved(self) -> dict[Hashable, int]:
         """On how many problems each optimizer hit the target."""
         ert = self.results.ert
-        return (ert["ert"] < np.inf).groupby(ert["algorithm"]).sum().to_dict()
+        return (ert["ert"] < np.inf).astype(int).groupby(ert["algorithm"]).sum().to_dict()
 
     @cached_property
     def ran(self) -> dict[Hashable, int]:

@@ -297,12 +297,12 @@ def _draw_ties(view: View, ranks: dict[str, float], cliques: list[tuple[str, ...
     for rank, x in at.items():
         canvas.line(x, [0.31, 0.34], FRAME)
         canvas.text(x, 0.23, str(rank))
-    for name, rank in ranks.items():
+    for name, mean in ranks.items():
         for row, line in enumerate(labels[name]):
             canvas.text(left, y[name] + 0.11 * (row - (len(labels[name]) - 1) / 2), line, "right")
         canvas.line([start, end], y[name], {"color": FAINT, "linewidth": 0.4, "zorder": 0})
-        canvas.line(np.interp(rank, [1, k], [start, end]), y[name], look(view, name))
-        canvas.text(COLUMN - 0.03, y[name], number(rank, 3), "right")
+        canvas.line(np.interp(mean, [1, k], [start, end]), y[name], look(view, name))
+        canvas.text(COLUMN - 0.03, y[name], number(mean, 3), "right")
     if cliques:
         canvas.text(left + 0.12 + step * (len(cliques) - 1) / 2, 0.23, "Tied")
     for column, clique in enumerate(cliques):

@@ -1,8 +1,12 @@
 """The record of each invocation: what it set out to do, and how it ended."""
 
+import os
+import socket
 import time
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, TypeAlias
+
+import psutil
 
 from optscout.errors import InputError
 from optscout.study import migrations
@@ -33,7 +37,8 @@ class Invocation:
     key_format : int
         1 if its revisions say nothing of what the code rests on; see `revisions.py`.
     tick : str, optional
-        Names the scheduled occasion, which a retried job shares with its first try.
+        Names the scheduled occasion, which a retried job shares with its first try. It is empty
+        for one that has no name, and None unless the invocation was scheduled.
     """
 
     id: str
@@ -45,6 +50,8 @@ class Invocation:
     missing: int
     key_format: int = 1
     tick: str | None = None
+    user: str | None = None
+    host: str | None = None
 
     @property
     def name(self) -> str:
@@ -68,12 +75,17 @@ class Summary:
 
 @dataclass(frozen=True)
 class Outcome:
-    """How an invocation ended. One that was killed has none."""
+    """How an invocation ended. One that was killed has none.
+
+    A scheduled one has its `changes` since the last, of which `regressions` are for the worse.
+    """
 
     state: State
     ended: float
     counts: dict[str, int]
     summary: Summary
+    changes: list[str] = field(default_factory=list)
+    regressions: int = 0
 
 
 def begin(workspace: Workspace, plan: Plan, missing: int, tick: str | None = None) -> Invocation:
@@ -87,6 +99,8 @@ def begin(workspace: Workspace, plan: Plan, missing: int, tick: str | None = Non
         missing,
         KEY_FORMAT,
         tick,
+        os.environ.get("OPTSCOUT_USER") or psutil.Process().username(),
+        socket.gethostname(),
     )
     workspace.write_record(f"invocations/{invocation.id}.json", asdict(invocation))
     return invocation
@@ -131,6 +145,24 @@ def find_latest(workspace: Workspace, name: str | None = None) -> Invocation | N
         if invocation and name in (None, invocation.name):
             return invocation
     return None
+
+
+def before(workspace: Workspace, invocation: Invocation) -> Invocation | None:
+    """The study's last complete invocation before this one, but for other tries of its tick.
+
+    A tick gets the last tick, if there is one, so that a run by hand in between hides no change.
+    """
+    by_hand = None
+    for name in reversed([name for name in ended_ids(workspace) if name < invocation.id]):
+        other, outcome = read_invocation(workspace, name), read_outcome(workspace, name)
+        if not (other and outcome and outcome.state == "complete"):
+            continue
+        if other.name != invocation.name or (other.tick and other.tick == invocation.tick):
+            continue
+        if invocation.tick is None or other.tick is not None:
+            return other
+        by_hand = by_hand or other
+    return by_hand
 
 
 def latest(workspace: Workspace) -> Invocation:

@@ -71,10 +71,9 @@ def import_source(source: DataSource, folder: Path, plan: Plan) -> Imported:
         raise InputError(f"{source.origin} has none of the study's problems, only {listed}")
     for problem in plan.problems if "start_value" in kept else ():
         if problem.own:
-            same = (
-                kept[PROBLEM].eq([problem.suite, problem.function, problem.dimension]).all(axis=1)
-            )
-            fill_in(kept := kept.copy(), kept.index[same], problem.build(np.random.default_rng(0)))
+            place = [problem.suite, problem.function, problem.dimension]
+            its = kept.index[kept[PROBLEM].eq(place).all(axis=1)]
+            fill_in(kept := kept.copy(), its, problem.build(np.random.default_rng(0)))
 
     content = to_parquet(pa.Table.from_pandas(kept, preserve_index=False))
     coverage = {

@@ -54,13 +54,20 @@ class Measurements:
         return replace(self, runs=runs, ert=ert, costs=solved, samples=samples)
 
 
+def own_runs(
+    workspace: Workspace, plan: Plan, *, allow_incomplete: bool, more: Sequence[str] = ()
+) -> tuple[pd.DataFrame, list[str]]:
+    """The runs that the study made, with `more` columns, and a note if any are missing."""
+    keys = [unit.key for unit in plan.runs()]
+    own = workspace.read("runs", keys).select([*RUN_COLUMNS, "start_value", *more]).to_pandas()
+    return own, _missing(len(keys) - len(own), len(keys), "runs", allow_incomplete)
+
+
 def load_runs(
     workspace: Workspace, plan: Plan, *, allow_incomplete: bool
 ) -> tuple[pd.DataFrame, list[pd.DataFrame], list[str]]:
     """The study's own and imported runs, its imported ERT tables, and notes on what is missing."""
-    keys = [unit.key for unit in plan.runs()]
-    own = workspace.read("runs", keys).select([*RUN_COLUMNS, "start_value"]).to_pandas()
-    notes = _missing(len(keys) - len(own), len(keys), "runs", allow_incomplete)
+    own, notes = own_runs(workspace, plan, allow_incomplete=allow_incomplete)
     imported = list(stored_imports(workspace, plan))
     frames = [frame.reindex(columns=own.columns) for frame in imported if "ert" not in frame]
     runs = pd.concat([own, *frames], ignore_index=True)

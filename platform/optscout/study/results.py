@@ -1,6 +1,7 @@
 """What `optscout.run` and `optscout.load` return."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cached_property
 from html import escape
 from pathlib import Path
@@ -36,12 +37,14 @@ class Results:
         workspace: Workspace,
         invocation: Invocation,
         judge: Callable[[Findings], list[str]],
-        publish: Callable[[Findings, str | None], str],
+        publish: Callable[[Findings, Callable[[], str | None]], str],
+        show: Callable[[Findings], str],
         *,
         allow_incomplete: bool = False,
     ) -> None:
         self._workspace, self._invocation, self._plan = workspace, invocation, invocation.plan()
-        self._judge, self._publish, self._allow_incomplete = judge, publish, allow_incomplete
+        self._judge, self._publish, self._show = judge, publish, show
+        self._allow_incomplete = allow_incomplete
 
     @cached_property
     def runs(self) -> pd.DataFrame:
@@ -115,8 +118,11 @@ class Results:
         return rows
 
     def report(self) -> Path | str:
-        """Write the report, and return its page's path, or its URI in an object store."""
-        page = self._publish(self._findings, self._analysis.keep_selector())
+        """Write the report, and return its page's path, or its URI in an object store.
+
+        If the workspace has newer results by now, it goes to `earlier-reports/`.
+        """
+        page = self._publish(self._findings, self._analysis.keep_selector)
         return Path(page) if self._workspace.store.folder else page
 
     def __repr__(self) -> str:
@@ -125,6 +131,8 @@ class Results:
     def _repr_html_(self) -> str:
         # MathJax would read the dollar signs in a name.
         lines = "".join(f"<p>{escape(line)}</p>" for line in self._shown())
+        with suppress(OptscoutError):  # The lines say why.
+            lines += self._show(self._findings)
         return f'<div class="tex2jax_ignore mathjax_ignore">{lines}</div>'
 
     def _shown(self) -> list[str]:

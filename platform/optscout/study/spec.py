@@ -356,6 +356,16 @@ class Scout(Section):
 class Execution(Section):
     attempts: Count = 3
     unit_time_limit: Positive = 6 * 3600
+    cpus: Count = 1
+    gpus: Annotated[float, Field(ge=0), Numeric] = 0
+    memory_gb: Annotated[float, Field(ge=0), Numeric] = 0
+
+    @field_validator("gpus")
+    @classmethod
+    def _whole_or_a_share(cls, gpus: float) -> float:
+        if gpus > 1 and gpus % 1:
+            raise ValueError("give a whole number, or a share of one GPU")
+        return gpus
 
 
 class Study(Section):
@@ -418,6 +428,10 @@ class Study(Section):
     def stop_precision(self) -> float:
         """How close to a known optimum a run ends."""
         return self.precision or min(self.target, 1e-8)
+
+    @property
+    def budgets(self) -> dict[str, float]:
+        return {entry.shown: self.budget_of(entry) for entry in self.settings}
 
     def budget_of(self, entry: OptimizerEntry) -> float:
         """Evaluations per dimension."""

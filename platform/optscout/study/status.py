@@ -1,7 +1,9 @@
 """How far a study has come: the units planned, against those stored and those that failed."""
 
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import chain
 
 from optscout.study.experiments import experiments
 from optscout.study.plan import Plan
@@ -77,6 +79,28 @@ def status(workspace: Workspace, plan: Plan) -> Status:
         before = failures[row["key"]].attempts if row["key"] in failures else 0
         failures[row["key"]] = Failure(row["unit"], row["cause"], before + 1)
     return Status(planned, stored, list(failures.values()), set().union(*present.values()), to_do)
+
+
+def cpu_seconds_left(workspace: Workspace, plan: Plan, found: Status) -> tuple[float, int]:
+    """An estimate for the runs and samples to do that are like a stored one, and their number.
+
+    Each costs what those of its optimizer did in the nearest dimension, in proportion to its size.
+    """
+    sums: defaultdict[str, dict[int, list[float]]] = defaultdict(dict)
+    for kind, names in (("runs", ["budget", "optimizer"]), ("features", ["points"])):
+        rows = workspace.table(kind, ["dimension", "cpu_seconds", *names]).to_pydict()
+        columns = (rows[name] for name in ("dimension", "cpu_seconds", *names))
+        for dimension, seconds, size, *optimizer in zip(*columns, strict=True):
+            total = sums["".join(optimizer)].setdefault(dimension, [0.0, 0.0])
+            total[:] = total[0] + seconds, total[1] + size
+    runs = ((u, u.optimizer.name, u.budget) for u in plan.runs())
+    estimates = []
+    for unit, name, size in chain(runs, ((u, "", u.points) for u in plan.features())):
+        if unit.key not in found.keys and (known := sums.get(name)):
+            dimension = unit.problem.dimension
+            seconds, sizes = known[min(known, key=lambda d: abs(math.log(d / dimension)))]
+            estimates.append(size * seconds / sizes)
+    return sum(estimates), len(estimates)
 
 
 def later_keys(workspace: Workspace, plan: Plan) -> list[str] | None:

@@ -58,6 +58,7 @@ def close_parent(
         return "KILLED"
     end, summary = round(outcome.ended * 1000), outcome.summary
     metrics = summary.metrics | {f"units.{name}": count for name, count in outcome.counts.items()}
+    metrics |= {"regressions": outcome.regressions} if outcome.changes else {}
     client.log_batch(run_id, [Metric(plain(key), value, end, 0) for key, value in metrics.items()])
     notes = [_literal(line) for line in summary.verdict]
     if notes and published(workspace, invocation) == summary:
@@ -66,14 +67,17 @@ def close_parent(
         client.set_tag(run_id, REPORT_RUN, holder)
         page = f"#/experiments/{experiment.id}/runs/{holder}/artifacts/report.html"
         notes += [f"[Report]({page}?workflowType=machine_learning)"]
+    if outcome.changes:
+        notes += ["Since the last tick:", *map(_literal, outcome.changes)]
     if notes:
         client.set_tag(run_id, "mlflow.note.content", "\n\n".join(notes))
     if outcome.counts["failed"]:
         _log_failures(experiment, workspace, invocation, run_id)
     if summary.selector:
         register(experiment, workspace, invocation, summary.selector, run_id)
-    client.set_terminated(run_id, _STATUS[outcome.state], end)
-    return _STATUS[outcome.state]
+    status = "FAILED" if outcome.regressions else _STATUS[outcome.state]
+    client.set_terminated(run_id, status, end)
+    return status
 
 
 def _log_report(experiment: Experiment, workspace: Workspace, run_id: str) -> str:

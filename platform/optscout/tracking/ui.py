@@ -10,7 +10,8 @@ from pathlib import Path
 
 import uvicorn
 from flask import Response, request
-from mlflow.server import ARTIFACT_ROOT_ENV_VAR, BACKEND_STORE_URI_ENV_VAR, app
+from mlflow.server import app
+from mlflow.server.constants import ARTIFACT_ROOT_ENV_VAR, BACKEND_STORE_URI_ENV_VAR
 
 from optscout.tracking.location import artifact_root, sqlite_uri
 

@@ -75,16 +75,18 @@ class Store:
         """A seekable file, for reading a part. Errors are the caller's to judge."""
         return self._fs.open_input_file(self._path(name))
 
-    def write(self, name: str, content: bytes, *, durable: bool = False) -> None:
+    def write(
+        self, name: str, content: bytes, *, durable: bool = False, patient: bool = True
+    ) -> None:
         """With `durable`, the file survives a loss of power from the moment that this returns."""
-        self._patiently("write to", lambda: self._write(name, content, durable))
+        self._patiently("write to", lambda: self._write(name, content, durable), patient)
 
-    def delete(self, name: str) -> None:
+    def delete(self, name: str, *, patient: bool = True) -> None:
         def delete() -> None:
             with suppress(FileNotFoundError):
                 self._fs.delete_file(self._path(name))
 
-        self._patiently("write to", delete)
+        self._patiently("write to", delete, patient)
 
     def locate(self, name: str) -> str:
         """A file's path or URI, to show to the user."""
@@ -116,14 +118,14 @@ class Store:
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}".rstrip("/")
 
-    def _patiently(self, verb: str, action: Callable[[], Result]) -> Result:
+    def _patiently(self, verb: str, action: Callable[[], Result], patient: bool = True) -> Result:
         def announce(state: Any) -> None:
             if state.attempt_number == 1:
                 log.warning("cannot %s the workspace; retrying for up to %d s", verb, PATIENCE)
 
         retrying = Retrying(
             retry=retry_if_exception(self._may_pass),
-            stop=stop_after_delay(PATIENCE),
+            stop=stop_after_delay(PATIENCE * patient),
             wait=wait_exponential(0.5, max=5),
             before_sleep=announce,
             reraise=True,

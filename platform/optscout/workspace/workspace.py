@@ -58,8 +58,9 @@ class Workspace:
             self.write_record(MANIFEST, {"format": FORMAT})
             self._has_manifest = True
 
-    def write_record(self, name: str, record: object) -> None:
-        self.store.write(name, json.dumps(record, indent=1, allow_nan=False).encode())
+    def write_record(self, name: str, record: object, *, patient: bool = True) -> None:
+        content = json.dumps(record, indent=1, allow_nan=False).encode()
+        self.store.write(name, content, patient=patient)
 
     def read_record(self, name: str, shape: Any = Any) -> Any:
         """A JSON record as a `shape`, such as a dataclass, or None if it is absent or no such."""

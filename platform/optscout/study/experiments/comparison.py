@@ -77,7 +77,7 @@ def compare(study: Study, measured: "Measurements") -> dict[str, Any]:
         "costs": measured.costs,
         "features": measured.features,
         "portfolio": portfolio,
-        "budgets": {entry.shown: study.budget_of(entry) for entry in study.settings},
+        "budgets": study.budgets,
         "sweeps": tuple(_sweeps(study, measured)),
         "folds": folds,
         "cost_budget": budget,
