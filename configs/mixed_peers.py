@@ -8,7 +8,7 @@ def tpe(objective, rng):
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=int(rng.integers(2**31))))
-    ranges = list(zip(objective.lower, objective.upper, objective.box.lattice.whole, strict=True))
+    ranges = list(zip(objective.lower, objective.upper, objective.box.whole, strict=True))
     while True:
         trial = study.ask()
         x = [
@@ -25,7 +25,7 @@ def cma_es_with_margin(objective, rng):
     from cmaes import CMAwM
 
     lower, width, d = objective.lower, objective.upper - objective.lower, objective.dimension
-    steps = np.where(objective.box.lattice.whole, 1 / width, 0)
+    steps = np.where(objective.box.whole, 1 / width, 0)
     mean, size, value = np.full(d, 0.5), None, _remembering(objective)
     while True:
         es = CMAwM(
@@ -48,7 +48,7 @@ def differential_evolution(objective, rng, popsize=15):
     while True:
         differential_evolution(
             value, Bounds(objective.lower, objective.upper), popsize=popsize, tol=1e-15, atol=1e-11,
-            polish=False, rng=rng, integrality=objective.box.lattice.whole,
+            polish=False, rng=rng, integrality=objective.box.whole,
         )  # fmt: skip
 
 
@@ -57,7 +57,7 @@ def _remembering(objective):
     known = {}
 
     def value(x):
-        x = np.clip(objective.box.lattice.snap(x), objective.lower, objective.upper)
+        x = np.clip(objective.box.rounded(x), objective.lower, objective.upper)
         if (key := x.tobytes()) not in known:
             known[key] = objective(x)
         return known[key]

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from optscout.auto.loop import Stop
     from optscout.errors import InputError, OptscoutError
     from optscout.features.compute import compute_features
     from optscout.selection.svr.estimator import OneSidedSVRSelector
@@ -11,7 +12,6 @@ if TYPE_CHECKING:
     from optscout.session.learn.learn import learn
     from optscout.session.minimize import minimize
     from optscout.session.session import Session
-    from optscout.session.stops import Stop
     from optscout.study.results import Results
     from optscout_jobs.api import load, run
 
@@ -37,7 +37,7 @@ _HOMES = {
     "OptscoutError": "optscout.errors",
     "Results": "optscout.study.results",
     "Session": "optscout.session.session",
-    "Stop": "optscout.session.stops",
+    "Stop": "optscout.auto.loop",
     "compute_features": "optscout.features.compute",
     "learn": "optscout.session.learn.learn",
     "load": "optscout_jobs.api",

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
+from optscout.auto.optimizer import Auto
+from optscout.auto.schedule import Schedule
 from optscout.optimizers import catalog
 from optscout.optimizers.base import BuiltIn
-from optscout.switching.auto import Auto
-from optscout.switching.schedule import Schedule
 
 KINDS: dict[str, type[BuiltIn]] = {"auto": Auto, "schedule": Schedule, **catalog.BUILT_INS}
 

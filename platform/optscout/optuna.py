@@ -11,7 +11,6 @@ from scipy.optimize import Bounds
 from optscout.arrays import Floats
 from optscout.errors import InputError, OptscoutError
 from optscout.session import arguments
-from optscout.session.methods import optimizer_named
 from optscout.session.session import Session
 
 try:
@@ -52,7 +51,7 @@ class OptscoutSampler(BaseSampler):
         batch_size: int = 1,
         independent_sampler: BaseSampler | None = None,
     ) -> None:
-        optimizer_named(str(method).lower(), None, arguments.count("batch_size", batch_size))
+        arguments.method(method, None, arguments.count("batch_size", batch_size))
         self._entropy = int(arguments.generator(seed).integers(2**32))
         self._n_trials = None if n_trials is None else arguments.count("n_trials", n_trials)
         self._options: dict[str, Any] = {"method": method, "batch_size": batch_size}

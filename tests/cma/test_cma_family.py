@@ -13,9 +13,9 @@ from optscout.errors import InputError
 from optscout.optimizers.base import Start
 from optscout.optimizers.cma.acm import ACMES
 from optscout.optimizers.cma.cma_es import CMAES
+from optscout.optimizers.cma.folding import Folding
 from optscout.optimizers.cma.restarts import BipopCMAES
 from optscout.optimizers.cma.saacm import SAACMES
-from optscout.optimizers.cma.space import Space
 from optscout.problems.problem import Box
 
 RANK_ONLY = [
@@ -95,7 +95,7 @@ def test_finds_an_optimum_on_the_faces_of_a_hard_box_of_mixed_scales(optimizer):
 @given(st.floats(-1e6, 1e6), st.floats(1e-3, 1e6), st.floats(-1e3, 1e3))
 def test_folding_stays_in_the_box_and_unfolding_undoes_it(lower, width, place):
     box = Box(np.array([lower]), np.array([lower + width]), hard=True)
-    space = Space(box)
+    space = Folding(box)
     folded = space.fold(lower + width * (place + np.linspace(0, 3, 200))[:, None])
     assert ((box.lower <= folded) & (folded <= box.upper)).all()
     np.testing.assert_allclose(space.fold(space.unfold(folded)), folded, atol=1e-6 * width, rtol=0)
@@ -154,7 +154,7 @@ def test_a_singular_covariance_and_a_start_in_a_corner_are_usable():
 
 @pytest.mark.parametrize(("step", "reach", "deviation"), [(None, 4, 2), (0.5, 5, 0.5)])
 def test_the_default_start(step, reach, deviation):
-    space, rng = Space(Box.cube(-5, 5, 2000, step)), np.random.default_rng(0)
+    space, rng = Folding(Box.cube(-5, 5, 2000, step)), np.random.default_rng(0)
     start = space.random_start(rng)
     assert reach - 0.05 < np.abs(start.mean).max() <= reach
     np.testing.assert_allclose(start.deviations, deviation)

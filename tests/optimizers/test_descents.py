@@ -10,9 +10,8 @@ from scipy.stats import ortho_group
 import optscout
 from optscout.optimizers.base import Start, drive
 from optscout.optimizers.local.multistart import TrustRegion
-from optscout.optimizers.local.trust_region.model import fit
-from optscout.optimizers.local.trust_region.step import Limits, lowest
-from optscout.optimizers.local.trust_region.walls import wall
+from optscout.optimizers.local.trust_region.model import interpolate
+from optscout.optimizers.local.trust_region.step import Limits, lowest, wall
 from optscout.problems.objective import Objective
 from optscout.problems.problem import Box, Problem
 
@@ -32,7 +31,7 @@ def test_the_step_is_as_low_as_slsqps(seed):
     def room(z):
         return np.r_[1 - z @ z, z @ normals - low, high - z @ normals]
 
-    z, _ = lowest(g, root.T @ root, Limits(normals, low, high))
+    z = lowest(g, root.T @ root, Limits(normals, low, high))
     peer = minimize(model, np.zeros(4), constraints={"type": "ineq", "fun": room}, tol=1e-12)
     assert room(z)[0] > -0.05
     assert room(z)[1:].min() > -1e-12
@@ -41,15 +40,16 @@ def test_the_step_is_as_low_as_slsqps(seed):
 
 def test_the_step_leaves_a_saddle():
     wide = Limits(np.eye(2), np.full(2, -9.0), np.full(2, 9.0))
-    assert np.abs(lowest(np.zeros(2), np.diag([1.0, -1.0]), wide)[0]) == pytest.approx([0, 1])
+    assert np.abs(lowest(np.zeros(2), np.diag([1.0, -1.0]), wide)) == pytest.approx([0, 1])
 
 
-def test_the_model_recovers_a_quadratic():
+def test_the_model_recovers_each_outputs_quadratic():
     rng = np.random.default_rng(0)
     z, root, g = rng.normal(size=(14, 3)), np.eye(3) + 0.3 * rng.random((3, 3)), rng.random(3) / 9
-    model = fit(z, z @ g + ((z @ root) ** 2).sum(axis=1) / 2, 0.0, 1000.0, 0.0, 1.5)
-    np.testing.assert_allclose(model.g, g, atol=1e-5)
-    np.testing.assert_allclose(model.h, root @ root.T, atol=1e-5)
+    y = np.outer(z @ g + ((z @ root) ** 2).sum(axis=1) / 2, [1, -3])
+    models = interpolate(z, np.zeros(2), y, (1.5, 1e6), {1000.0}, 0.0, None).models
+    np.testing.assert_allclose(models.slopes, np.outer(g, [1, -3]), atol=1e-4)
+    np.testing.assert_allclose(models.hessian(np.array([1.0, 0])), root @ root.T, atol=1e-4)
 
 
 def test_a_wall_parts_failures_from_the_rest_unless_they_mingle():

@@ -28,6 +28,9 @@ class Simulator:
     def __init__(self, breaks_at=None):
         self.calls, self.breaks_at = [], breaks_at
 
+    def __reduce__(self):  # Its records are no part of the function that a journal watches.
+        return Simulator, ()
+
     def __call__(self, x):
         self.calls.append(tuple(x))
         if len(self.calls) == self.breaks_at:

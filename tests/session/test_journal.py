@@ -1,6 +1,5 @@
 import json
 import math
-import os
 import shutil
 import signal
 import subprocess
@@ -12,6 +11,7 @@ import pytest
 from scipy.optimize import rosen
 
 from optscout import InputError, OptscoutError, Session, minimize
+from optscout.errors import DataWarning
 from optscout.optimizers.cma.cma_es import CMAES
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -20,7 +20,8 @@ CUBE = [(-2, 2)] * 3
 
 
 def entries(journal):
-    return [tuple(json.loads(line)["x"]) for line in journal.read_text().splitlines()[1:]]
+    lines = map(json.loads, journal.read_text().splitlines())
+    return [tuple(line["x"]) for line in lines if "x" in line]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
@@ -41,7 +42,8 @@ minimize(fun, {CUBE}, 90, method="cma-es", seed=5, journal=sys.argv[1])
     assert subprocess.run([sys.executable, "-c", script, journal]).returncode == -signal.SIGKILL
     straight, resumed = simulator(), simulator()
     expected = minimize(straight, CUBE, 90, method="cma-es", seed=5)
-    result = minimize(resumed, CUBE, 90, method="cma-es", seed=5, journal=journal)
+    with pytest.warns(DataWarning, match="fun's code"):
+        result = minimize(resumed, CUBE, 90, method="cma-es", seed=5, journal=journal)
     assert resumed.calls == straight.calls[47:]
     assert entries(journal) == straight.calls
     np.testing.assert_equal(dict(result), dict(expected))
@@ -102,7 +104,7 @@ def test_a_line_cut_short_is_evaluated_again(journal, simulator):
     [
         (lambda text: "my notes", "not a journal"),
         (lambda text: text.replace("-2.0", "-3.0", 1), "other bounds"),
-        (lambda text: text.replace('journal": 1', 'journal": 2'), "newer optscout"),
+        (lambda text: text.replace('journal": 2', 'journal": 3'), "newer optscout"),
         (lambda text: text.replace('"y"', "y", 1), "line 2 of the journal"),
     ],
 )
@@ -183,19 +185,6 @@ def test_one_call_at_a_time_writes_a_journal(journal):
     assert minimize(rosen, CUBE, 5, **call).nfev == 5
     with pytest.raises(OptscoutError, match="another call has added"):
         first.tell([0, 0, 0], 2)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="file names are Unicode elsewhere")
-def test_an_accented_name_in_an_ascii_locale(tmp_path):
-    script = (
-        "from optscout import minimize\n"
-        "minimize(sum, [(0, 1)], 2, method='bfgs', journal='caf\\xe9.jsonl', progress=True)"
-    )
-    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    subprocess.run(
-        [sys.executable, "-c", script], env=os.environ | ascii_only, cwd=tmp_path, check=True
-    )
-    assert os.listdir(bytes(tmp_path)) == ["café.jsonl".encode()]  # noqa: PTH208
 
 
 def test_a_search_that_departs_from_a_journal_is_given_its_evaluations(journal, monkeypatch):

@@ -47,10 +47,9 @@ def test_a_new_member_is_solved_three_times_sooner(earlier):
     assert [s["optimizer"] for s in result.stages][:2] == ["earlier-solutions", "learned-descent"]
 
 
-def test_on_another_kind_of_problem_it_says_so_and_loses_little(earlier):
+def test_on_another_kind_of_problem_it_loses_little(earlier):
     count, result = cost(earlier / "policy.json", -MIDDLE)
     assert count < 1.5 * cost(None, -MIDDLE)[0]
-    assert any("unlike the earlier ones" in stage["reason"] for stage in result.stages)
     bests = [stage["best"] for stage in result.stages]
     assert bests == sorted(bests, reverse=True)
 

@@ -109,14 +109,14 @@ def test_the_progress_bar_goes_to_standard_error(capsys):
     assert f"{result.fun:.8g}" in err
 
 
-def test_workers_do_not_change_the_run():
+def test_the_kind_of_workers_does_not_change_the_run():
     def fun(x):  # A closure, which the standard library could not send to a process.
         return float((x[0] - 1) ** 2 + (x[1] - x[0] ** 2) ** 2)
 
-    alone = dict(minimize(fun, SQUARE, 45, seed=0))
+    alone = dict(minimize(fun, SQUARE, 45, seed=0, batch_size=2))
     with ThreadPoolExecutor(3) as pool:
-        for workers in (pool.map, 2):
-            np.testing.assert_equal(dict(minimize(fun, SQUARE, 45, seed=0, workers=workers)), alone)
+        for workers in ({"workers": pool.map, "batch_size": 2}, {"workers": 2}):
+            np.testing.assert_equal(dict(minimize(fun, SQUARE, 45, seed=0, **workers)), alone)
 
 
 def test_batch_size_fills_the_workers():

@@ -141,8 +141,9 @@ def test_a_finer_tol_continues_a_journal_and_a_coarser_one_costs_nothing(journal
     def spent(tol, **more):
         return minimize(rosen, SQUARE, 999, method="nelder-mead", seed=0, tol=tol, **more).nfev
 
-    assert spent(1e-2, journal=journal) < spent(1e-6, journal=journal) == spent(1e-6)
-    assert spent(1e-2, journal=journal) == spent(1e-6)
+    coarse, fine = spent(1e-2, journal=journal), spent(1e-6, journal=journal)
+    assert coarse < fine == spent(1e-2, journal=journal) == spent(1e-6, journal=journal)
+    assert minimize(rosen, SQUARE, fine, journal=journal).x == pytest.approx([1, 1], abs=1e-4)
 
 
 @pytest.mark.parametrize(("tol", "stop"), [(1e-6, "tol"), (0, "budget"), (-1, "budget")])
@@ -210,8 +211,8 @@ def test_journals_that_do_not_fit_say_why(journal):
     minimize(rosen, SQUARE, 3, method="bfgs", journal=journal)
     with pytest.raises(InputError, match="which integrality rules out"):
         Session(SQUARE, 9, integrality=True, journal=journal)
-    journal.write_text(journal.read_text().replace('journal": 1', 'journal": "1"'))
-    with pytest.raises(InputError, match="must be the number 1, without quotes"):
+    journal.write_text(journal.read_text().replace('journal": 2', 'journal": "2"'))
+    with pytest.raises(InputError, match="must be the number 2, without quotes"):
         Session(SQUARE, 9, journal=journal)
 
 

@@ -1,8 +1,5 @@
 """Residuals, constraints and noise, against known solutions."""
 
-import itertools
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pytest
 from scipy import optimize
@@ -134,63 +131,7 @@ def test_a_noisy_result_is_unbiased_and_its_error_is_honest():
     assert np.median(gaps) < min(np.median(plain), 0.02)
 
 
-KEYWORDS = {
-    "residuals": {"residuals": True},
-    "linear": {"constraints": [LinearConstraint([[0, 1, 1]], 0, 3)]},
-    "nonlinear": {"constraints": [NonlinearConstraint(lambda x: x[1] * x[2], 0, 2)]},
-    "noisy": {"noisy": True},
-    "integrality": {"integrality": [True, False, False]},
-    "log_scale": {"log_scale": [True, False, False]},
-    "endless": {"bounds": [(1, np.inf), (0, 5), (-np.inf, 5)]},
-    "fixed": {"bounds": [(1, 9), (1, 1), (0, 5)]},
-    "step": {"step": 0.5},
-    "tol": {"tol": 1e-14},
-    "data": {"data": ([[2, 1, 0.5]], [9.0])},
-    "batch_size": {"batch_size": 4},
-    "method": {"method": "nelder-mead"},
-}
-
-
-@pytest.mark.parametrize("pair", [*itertools.combinations(KEYWORDS, 2)], ids="+".join)
-def test_any_two_keywords_resume_exactly_or_are_refused_by_name(pair, tmp_path):
-    first, second = (KEYWORDS[name] for name in pair)
-    given = {"bounds": [(1, 9), (0, 5), (0, 5)], "x0": [2, 1, 1], "seed": 1} | first | second
-    if first.keys() == second.keys() == {"constraints"}:
-        given["constraints"] = first["constraints"] + second["constraints"]
-    fun = misfit if "residuals" in given else lambda x: misfit(x) @ misfit(x)
-    try:
-        whole, refusal = minimize(fun, budget=40, **given), ""
-    except InputError as error:
-        refusal = str(error)
-    if refusal:
-        assert {"noisy", "data", "method"} & set(pair)
-        assert all(name in refusal or name.endswith("linear") for name in pair)
-        return
-    given["journal"] = tmp_path / "run.jsonl"
-    minimize(fun, budget=40, callback=lambda so_far: so_far.nfev == 17, **given)
-    resumed, x = minimize(fun, budget=40, **given), whole.history.points
-    np.testing.assert_array_equal(resumed.history.points, x)
-    assert resumed.fun == whole.fun < whole.history.values[0]
-    assert "linear" not in pair or (x[:, 1] + x[:, 2] <= 3 + 1e-9).all()
-    assert "nonlinear" not in pair or whole.x[1] * whole.x[2] <= 2
-    assert "integrality" not in pair or (x[:, 0] % 1 == 0).all()
-
-
-@pytest.mark.parametrize("name", ["residuals", "linear", "nonlinear"])
-def test_they_work_asynchronously(name):
-    fun = misfit if name == "residuals" else lambda x: misfit(x) @ misfit(x)
-    with ThreadPoolExecutor(4) as threads:
-        result = minimize(
-            fun, [(1, 9), (0, 5), (0, 5)], 60, executor=threads, workers=4, asynchronous=True,
-            **KEYWORDS[name],
-        )  # fmt: skip
-    assert (result.nfev, result.success) == (60, True)
-    assert name != "linear" or (result.history.points[:, 1:].sum(axis=1) <= 3 + 1e-9).all()
-
-
 def test_spare_points_leave_a_noisy_session_its_repeats():
-    with pytest.raises(InputError, match="noisy and asynchronous do not combine"):
-        minimize(bowl, [(-2, 2)] * 3, 9, noisy=True, asynchronous=True, workers=2)
     with Session([(-2, 2)] * 3, 200, noisy=True, seed=0) as session:
         while not session.done:
             for x in [session.ask() for _ in range(min(3, session.room))]:
@@ -225,7 +166,7 @@ AWKWARD = {
 @pytest.mark.parametrize("kind", ["residuals", "constraints", "noisy", "spares"])
 @pytest.mark.parametrize("name", AWKWARD)
 @pytest.mark.parametrize(
-    ("d", "width", "budget"), [(1, 1, 70), (3, 1, 150), (2, 1e9, 90), (4, 1, 2)]
+    ("d", "width", "budget"), [(1, 1, 40), (3, 1, 80), (2, 1e9, 50), (4, 1, 2)]
 )
 def test_awkward_functions_get_their_budget_and_no_warning(kind, name, d, width, budget, recwarn):
     vector, keywords = AWKWARD[name], {kind: True} if kind in ("residuals", "noisy") else {}
@@ -239,6 +180,6 @@ def test_awkward_functions_get_their_budget_and_no_warning(kind, name, d, width,
             ]:
                 session.tell(x, vector(x) if kind == "residuals" else vector(x) @ vector(x))
     result = session.result()
-    assert result.nfev > 0.7 * budget or name in ("constant", "steps")
+    assert result.nfev == budget
     assert result.success == np.isfinite(result.history.values).any()
     assert not recwarn

@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 
 import optscout
+from optscout.auto.schedule import Schedule
 from optscout.optimizers.catalog import BUILT_INS
 from optscout.problems.suites import SUITES
 from optscout.study import versions
-from optscout.switching.schedule import Schedule
 
 STUDY = """\
 budget_per_dimension = 5

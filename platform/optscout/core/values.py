@@ -82,6 +82,11 @@ class Precision:
         self._narrow = 0  # The values that fit into float32, or −1 once one did not.
         self._ragged = False
 
+    @property
+    def visible(self) -> float:
+        """The least relative change of a value from which a slope can be told."""
+        return 1e3 * self.epsilon
+
     def read(self, returned: Any) -> float:
         """`as_value`, taking note of the precision."""
         if self._narrow < 0 and isinstance(returned, float):
@@ -92,7 +97,7 @@ class Precision:
 
     def note(self, value: float, stated: float = DOUBLE) -> None:
         """Learn from a value, whose type had the epsilon `stated`."""
-        if not math.isfinite(value):
+        if (self._narrow < 0 and stated == DOUBLE) or not math.isfinite(value):
             return
         if self._narrow >= 0:
             mantissa = math.frexp(value)[0]

@@ -13,7 +13,6 @@ import numpy as np
 from optscout.arrays import Floats
 from optscout.errors import InputError
 from optscout.problems import bbob
-from optscout.problems.lattice import Lattice
 from optscout.problems.problem import Box, Problem
 
 DIMENSIONS = (5, 10, 20, 40, 80, 160)
@@ -34,8 +33,8 @@ def bbob_mixint(function: int, dimension: int, instance: int) -> Problem:
     options = f"dimensions: {dimension} function_indices: {function}"
     suite = Suite("bbob-mixint", f"instances: {instance}", options)
     coco = suite.get_problem(0)
-    lattice = Lattice(np.arange(dimension) < coco.number_of_integer_variables)
-    box = Box(coco.lower_bounds.copy(), coco.upper_bounds.copy(), hard=True, lattice=lattice)
+    whole = np.arange(dimension) < coco.number_of_integer_variables
+    box = Box(coco.lower_bounds.copy(), coco.upper_bounds.copy(), hard=True, whole=whole)
 
     def evaluate(x: Floats, _owner: object = suite) -> float:  # The problem lives in its suite.
         return float(coco(x))
@@ -45,9 +44,8 @@ def bbob_mixint(function: int, dimension: int, instance: int) -> Problem:
 
 def design(name: str) -> Problem:
     function, lower, upper, whole, optimum = DESIGNS[name]
-    lattice = Lattice(np.array(whole, dtype=bool))
-    box = Box(np.array(lower, float), np.array(upper, float), hard=True, lattice=lattice)
-    return Problem(lambda x: function(*lattice.snap(x).tolist()), box, optimum)
+    box = Box(np.array(lower, float), np.array(upper, float), hard=True, whole=np.array(whole) > 0)
+    return Problem(lambda x: function(*box.rounded(x).tolist()), box, optimum)
 
 
 def _gear_train(a: float, b: float, c: float, d: float) -> float:

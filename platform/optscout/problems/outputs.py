@@ -28,27 +28,5 @@ class Outputs:
         inequalities = np.append(low[below] - c[below], c[above] - high[above])
         return cls(_empty(), inequalities, c[low == high] - low[low == high])
 
-    @property
-    def sizes(self) -> tuple[int, int, int]:
-        return len(self.residuals), len(self.inequalities), len(self.equalities)
-
-    @property
-    def excess(self) -> Floats:
-        """By how much each constraint is missed."""
-        return np.append(np.maximum(self.inequalities, 0), np.abs(self.equalities))
-
-    @property
-    def violation(self) -> float:
-        return float(self.excess.max(initial=0.0))
-
-    @property
-    def feasible(self) -> bool:
-        level = (np.abs(self.equalities) <= EQUALITY_TOLERANCE).all()
-        return bool(level and (self.inequalities <= 0).all())
-
-    def rank(self, value: float) -> tuple[float, float]:
-        """Orders feasible points by their values, and the others after them by their violation."""
-        return 0.0 if self.feasible else self.violation, value
-
 
 NO_OUTPUTS = Outputs()

@@ -19,12 +19,11 @@ VALUE, RESIDUALS, CONSTRAINTS = "value", "residuals", "value-and-constraints"
 def problem(function: Callable[[Floats], Any], returns: str, box: Box) -> Problem:
     """The function is given a copy of the point, rounded where the box has whole numbers."""
     if returns == VALUE:
-        snap = box.lattice.snap if box.lattice else np.copy
-        return Problem(lambda x: function(snap(x)), box)
+        return Problem(lambda x: function(box.rounded(x)), box)
 
     @lru_cache(1)  # One call gives the value, its outputs and the referee's look at them.
     def evaluate(point: bytes) -> tuple[float, Outputs]:
-        returned = function(np.frombuffer(point).copy())
+        returned = function(box.rounded(np.frombuffer(point)))
         if returns == RESIDUALS:
             residuals = as_floats(returned, "the residuals").ravel()
             return float(residuals @ residuals), Outputs(residuals)

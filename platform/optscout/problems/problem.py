@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optscout.arrays import Floats
+from optscout.arrays import Bools, Floats
 from optscout.core.values import Precision, as_value
-from optscout.problems.lattice import Lattice
 from optscout.problems.outputs import Outputs
 
 
@@ -28,7 +27,7 @@ class Box:
         The first point, where a benchmark prescribes one.
     precision : Precision
         How finely the values are rounded. Whoever evaluates for a search keeps it up to date.
-    lattice : Lattice, optional
+    whole : ndarray of shape (d,), optional
         The coordinates that are whole numbers. An optimizer may ignore it: they are rounded for it.
     """
 
@@ -38,7 +37,7 @@ class Box:
     step: float | None = None
     start: Floats | None = None
     precision: Precision = field(default_factory=Precision, repr=False)
-    lattice: Lattice | None = None
+    whole: Bools | None = None
 
     @classmethod
     def cube(cls, low: float, high: float, dimension: int, step: float | None = None) -> "Box":
@@ -52,6 +51,10 @@ class Box:
     @property
     def width(self) -> Floats:
         return self.upper - self.lower
+
+    def rounded(self, x: Floats) -> Floats:
+        """A copy, with whole numbers where they belong. Adding 0 turns −0 into 0."""
+        return x.copy() if self.whole is None else np.where(self.whole, np.rint(x) + 0.0, x)
 
 
 @dataclass(frozen=True, eq=False)

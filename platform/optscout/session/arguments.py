@@ -2,22 +2,160 @@
 
 import math
 import os
+import pkgutil
 import reprlib
+import runpy
 import warnings
+from collections.abc import Mapping
 from contextlib import suppress
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import Bounds
 
 from optscout.arrays import Bools, Floats
+from optscout.auto.methods import Method
+from optscout.auto.optimizer import Auto
+from optscout.catalog import KINDS, build
+from optscout.core.archive import Reading
+from optscout.core.space import LARGEST, Space
 from optscout.core.values import as_floats, as_value
-from optscout.errors import DataWarning, InputError
+from optscout.errors import DataWarning, InputError, unknown
+from optscout.session.result import History
 
-LARGEST = 1e150  # Covariances hold the squares of widths.
+if TYPE_CHECKING:
+    from optscout.session.question import Question
+
+# The benchmark's limit suits BBOB's values. On larger ones it would end every line at once.
+_OPTIONS: dict[str, dict[str, object]] = {"ls-step": {"max_difficulty": math.inf}}
+
+
+def space(
+    bounds: Any, x0: Any, step: Any, data: Any, integrality: Any, log_scale: Any
+) -> tuple[Space, Floats | None, Floats | None]:
+    """The space, the start, and a step for each coordinate, which is NaN where none is given."""
+    if isinstance(bounds, Mapping):
+        if integrality is not None or log_scale is not None:
+            raise InputError(
+                "with named parameters, write {'bounds': (low, high), 'integer': True} or 'log' "
+                "in place of integrality and log_scale"
+            )
+        made = Space.named(bounds)
+        tables = {name: each for name, each in bounds.items() if isinstance(each, Mapping)}
+        starts, steps = (
+            {n: t[key] for n, t in tables.items() if key in t} for key in ("start", "step")
+        )
+        x0, step = (starts or None) if x0 is None else x0, (steps or None) if step is None else step
+    else:
+        low, high = limits(bounds, x0, data)
+        whole, log = (
+            flags("integrality", integrality, len(low)),
+            flags("log_scale", log_scale, len(low)),
+        )
+        made = Space.checked(low, high, whole, log)
+    for i in np.flatnonzero(made.endless * (x0 is None)):
+        ends = [
+            end if abs(end) < LARGEST else end * math.inf for end in (made.lower[i], made.upper[i])
+        ]
+        if math.inf in np.abs(ends):
+            raise InputError(
+                f"{made.label('bounds', int(i))} needs two finite limits, or x0; "
+                f"got ({ends[0]}, {ends[1]})"
+            )
+    if step is not None and x0 is None and data is None:
+        raise InputError("step is a distance from the start, so it needs x0 or data")
+    return (
+        made,
+        None if x0 is None else made.point("x0", x0),
+        None if step is None else _steps(made, step),
+    )
+
+
+def _steps(space: Space, step: Any) -> Floats:
+    shape, given = space.lower.shape, np.ones(len(space.lower), dtype=bool)
+    if space.names and isinstance(step, Mapping):
+        for name in step.keys() - set(space.names):
+            raise InputError(f"step: {unknown('parameter', str(name), space.names)}")
+        given, step = np.isin(space.names, list(step)), [step.get(name, 1) for name in space.names]
+    steps = as_floats(step, "step")
+    if steps.shape not in ((), shape):
+        raise InputError(f"step must be one number, or have shape {shape}; got {steps.shape}")
+    if not ((steps >= 1 / LARGEST) & (steps < np.inf) | ~space.free).all():
+        raise InputError(f"step must be positive and finite, got {reprlib.repr(step)}")
+    return np.where(given, np.minimum(steps, space.upper - space.lower), np.nan)
+
+
+def method(given: Any, policy: str | os.PathLike[str] | None, batch_size: int) -> Method:
+    """A built-in optimizer's name, a user's as "file.py:function", or any optimizer itself."""
+    name = str(given).lower()  # SciPy's users write "BFGS" and "Nelder-Mead".
+    if name == "auto":
+        file = None if policy is None else str(path("policy", policy))
+        return Method(name, Auto(policy=file, batch_size=batch_size))
+    if callable(given):
+        named = getattr(given, "func", given)
+        found = Method(getattr(named, "__name__", type(named).__name__.lower()), given)
+    elif isinstance(given, str) and ":" in given:
+        place, _, attribute = given.rpartition(":")
+        try:
+            own = (
+                runpy.run_path(place)[attribute]
+                if place.endswith(".py")
+                else pkgutil.resolve_name(given)
+            )
+        except (OSError, ImportError, KeyError, AttributeError, ValueError) as error:
+            raise InputError(f"cannot load the method {given!r}: {error!r}") from error
+        function("method", own)
+        found = Method(attribute, own)
+    elif name in KINDS:
+        found = Method(name, build(name, _OPTIONS.get(name, {})))
+    else:
+        raise InputError(unknown("method", name, KINDS))
+    if policy is not None or batch_size > 1:
+        raise InputError(
+            f"policy and batch_size belong to the method 'auto', not to {found.name!r}"
+        )
+    return found
+
+
+def data(given: Any, question: "Question") -> list[tuple[Floats, float | Reading]]:
+    """The earlier evaluations that lie in the space. Nonlinear constraints are called for them."""
+    if given is None:
+        return []
+    space, (points, returned) = question.space, _pair(given)
+    if isinstance(given, History) and (question.structured or question.objective):
+        returned = list(returned)
+        for i, reading in enumerate(trial.reading for trial in given.trials):
+            if reading is not None and math.isfinite(reading.value):
+                whole = reading.outputs if question.objective else reading.residuals
+                returned[i] = (
+                    reading.value
+                    if whole is None or not (question.objective or question.residuals)
+                    else whole
+                )
+    elif (
+        question.residuals
+        and not question.objective
+        and len(returned)
+        and not any(map(np.ndim, returned))
+    ):
+        raise InputError(
+            "with residuals, data's y must hold a row of them for each point, not their sums"
+        )
+    if space.names:
+        rows = np.array([space.array("a point of data", x, strict=False) for x in points])
+    else:
+        rows = as_floats(points, "data's X")
+    shape = (len(returned), len(space.lower))
+    if rows.shape != shape and not (rows.ndim == 1 and rows.size == math.prod(shape)):
+        raise InputError(
+            f"data's X must have shape {shape}, a row for each value of y; got {rows.shape}"
+        )
+    rows = rows.reshape(shape)
+    usable = np.flatnonzero(space.holds(rows)).tolist()
+    return [(rows[i], question.read(rows[i], returned[i], "data's y must hold")) for i in usable]
 
 
 def as_pairs(bounds: Any) -> Floats:
@@ -39,18 +177,6 @@ def as_pairs(bounds: Any) -> Floats:
     return pairs
 
 
-_APART = (
-    ("noisy", "method", "the others do not estimate a best point"),
-    ("noisy", "integrality", "its model needs continuous coordinates"),
-    ("noisy", "residuals", "return the sum of their squares"),
-    ("noisy", "constraints", "return NaN where they are violated"),
-    ("noisy", "target", "one lucky value would meet it"),
-    ("noisy", "tol", "more evaluations always make the estimate better"),
-    ("data", "residuals", "it holds no residuals; use a journal, or tell them to a Session"),
-    ("data", "nonlinear", "it holds none of their values; use a journal, or tell a Session"),
-)
-
-
 def limits(bounds: Any, x0: ArrayLike | None, data: Any) -> tuple[Floats, Floats]:
     """The lower and upper limits. Scalar `Bounds` take their dimension from `x0` or `data`."""
     pairs = as_pairs(bounds)
@@ -58,26 +184,12 @@ def limits(bounds: Any, x0: ArrayLike | None, data: Any) -> tuple[Floats, Floats
         _check_orientation(pairs, x0)
     elif len(pairs) == 1 and x0 is not None:
         pairs = pairs.repeat(as_floats(x0, "x0").size or 1, axis=0)
-    elif len(pairs) == 1 and data is not None and (points := _pair(data)[0]).ndim == 2:
+    elif (
+        len(pairs) == 1
+        and data is not None
+        and (points := as_floats(_pair(data)[0], "data's X")).ndim == 2
+    ):
         pairs = pairs.repeat(points.shape[1] or 1, axis=0)
-    for i, (low, high) in enumerate(pairs.tolist()):
-        if not (low < math.inf and high > -math.inf):
-            raise InputError(f"bounds[{i}] holds no number: got ({low}, {high})")
-        if math.inf in (-low, high) and x0 is None:
-            raise InputError(f"bounds[{i}] needs two finite limits, or x0; got ({low}, {high})")
-        if low > high:
-            raise InputError(
-                f"bounds[{i}] has its low limit {low} above its high limit {high}; "
-                "each coordinate needs a (low, high) pair"
-            )
-        if (
-            any(LARGEST < abs(end) < math.inf for end in (low, high))
-            or 0 < high - low < 1 / LARGEST
-        ):
-            raise InputError(
-                f"bounds[{i}] must lie within ±{LARGEST:g} and, unless fixed, be at least "
-                f"{1 / LARGEST:g} wide; got ({low}, {high})"
-            )
     return pairs[:, 0].copy(), pairs[:, 1].copy()
 
 
@@ -97,7 +209,7 @@ def _check_orientation(pairs: Floats, x0: ArrayLike | None) -> None:
     if a == b:
         raise InputError(doubt)
     if c == d:  # Equal highs over unequal lows are no likelier than a fixed last coordinate.
-        warnings.warn(doubt, DataWarning, stacklevel=5)
+        warnings.warn(doubt, DataWarning, stacklevel=6)
 
 
 def count(name: str, given: Any) -> int:
@@ -114,14 +226,15 @@ def switch(name: str, given: object) -> bool:
     return bool(given)
 
 
-def refuse_pairs(**given: object) -> None:
-    """Name the first pair of keywords, among those that are true, which does not combine."""
-    words = {"method": "a method other than 'auto'", "nonlinear": "nonlinear constraints"}
-    for first, second, why in _APART:
-        if given[first] and given[second]:
-            raise InputError(
-                f"{words.get(first, first)} and {words.get(second, second)} do not combine: {why}"
-            )
+def mapping(name: str, given: Any) -> dict[str, Any]:
+    if not (
+        given is None
+        or (hasattr(given, "keys") and all(isinstance(key, str) for key in dict(given)))
+    ):
+        raise InputError(
+            f"{name} must be a mapping with names as its keys, got {reprlib.repr(given)}"
+        )
+    return {} if given is None else dict(given)
 
 
 def function(name: str, given: object) -> None:
@@ -141,10 +254,6 @@ def generator(seed: int | np.random.Generator | None) -> np.random.Generator:
 def path(name: str, given: Any) -> Path:
     if not isinstance(given, str | os.PathLike):
         raise InputError(f"{name} must be a path, got {given!r}")
-    try:
-        os.fsencode(given)
-    except UnicodeEncodeError:  # An accented name in an ASCII locale.
-        given = os.fsdecode(os.fspath(given).encode("utf-8", "surrogateescape"))
     return Path(given)
 
 
@@ -170,18 +279,11 @@ def flags(name: str, given: Any, dimension: int) -> Bools:
     )
 
 
-def earlier_data(data: Any, dimension: int) -> tuple[Floats, Floats]:
-    """The points (n, d) and their values (n,)."""
-    points, values = _pair(data)
-    shape = (len(values), dimension)
-    if points.shape != shape and not (points.ndim == 1 and points.size == math.prod(shape)):
-        raise InputError(
-            f"data's X must have shape {shape}, a row for each value of y; got {points.shape}"
-        )
-    return points.reshape(shape), values
-
-
-def _pair(data: Any) -> tuple[Floats, Floats]:
+def _pair(data: Any) -> tuple[Any, Any]:
+    """The points, and what was returned for each. A table stands for its rows."""
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise InputError(f"data must be a pair (X, y), got {reprlib.repr(data)}")
-    return as_floats(data[0], "data's X"), as_floats(data[1], "data's y").ravel()
+    points, values = data
+    if not isinstance(values, list | tuple):
+        values = np.atleast_1d(as_floats(values, "data's y"))
+    return points, [math.nan if each is None else each for each in values]

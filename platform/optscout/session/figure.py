@@ -3,16 +3,16 @@
 import os
 from importlib.util import find_spec
 from itertools import cycle, groupby
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.optimize import OptimizeResult
 
 from optscout.arrays import Floats
+from optscout.core.archive import Trial
+from optscout.core.ranking import Ranking
 from optscout.errors import InputError, OptscoutError
-from optscout.session import arguments
-from optscout.session.journal import parse
+from optscout.session import arguments, journal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,12 +33,15 @@ def plot(
         raise OptscoutError("plot needs Matplotlib: pip install matplotlib")
     from matplotlib.figure import Figure
 
-    values, stages = _of_result(source) if isinstance(source, dict) else _of_journal(source)
+    trials, ranking, stages = (
+        _of_result(source) if isinstance(source, dict) else _of_journal(source)
+    )
+    values = np.array([np.nan if trial.violation else trial.value for trial in trials])
     if np.isnan(values).all():
         raise InputError("there is nothing to draw: no evaluation has given a value")
     figure = Figure(figsize=(8, 5.5), layout="constrained")
     above, below = figure.subplots(2, sharex=True, height_ratios=(3, 2))
-    _draw_values(above, below, values)
+    _draw_values(above, below, values, _records(trials, ranking))
     _draw_stages(above, below, stages)
     legend = figure.legend(loc="outside lower center", ncols=4, frameon=False)
     for text in legend.get_texts():
@@ -51,31 +54,34 @@ def plot(
     return figure
 
 
-def _of_result(result: OptimizeResult) -> tuple[Floats, list[tuple[int, str]]]:
-    """The values, each with the number and name of its stage. Infeasible ones are NaN."""
+def _of_result(result: OptimizeResult) -> tuple[list[Trial], Ranking, list[tuple[int, str]]]:
+    """The trials, what ranks them, and the number and name of each one's stage."""
     if "history_stages" not in result:
         raise InputError("source must be a result of optscout's, or the path of a journal")
     stages = [(i, result.stages[i]["optimizer"]) for i in result.history_stages.tolist()]
-    return np.where(result.get("history_feasible", True), result.history.values, np.nan), stages
+    return result.history.trials, result.history.ranking, stages
 
 
-def _of_journal(source: object) -> tuple[Floats, list[tuple[int, str]]]:
-    path: Path = arguments.path("source", source)
-    try:
-        entries = [entry for entry in parse(path, path.read_bytes())[1] if entry.x is not None]
-    except OSError as error:
-        raise InputError(f"cannot read the journal {path}: {error.strerror}") from None
-    stages, current = [], (-1, "stage not recorded")
-    for i, entry in enumerate(entries):
-        current = (i, entry.stage) if entry.stage else current
-        stages.append((-1, "extra") if entry.extra else current)
-    values = np.array([entry.y if entry.outputs.feasible else np.nan for entry in entries])
-    return np.where(np.isfinite(values), values, np.nan), stages
+def _of_journal(source: object) -> tuple[list[Trial], Ranking, list[tuple[int, str]]]:
+    if (found := journal.read(arguments.path("source", source))) is None:
+        return [], Ranking(), []
+    _, archive, stages = found
+    return archive.told, archive.ranking, [(n, name or "stage not recorded") for n, name in stages]
 
 
-def _draw_values(above: "Axes", below: "Axes", values: Floats) -> None:
-    counts, best = np.arange(1, len(values) + 1), np.fmin.accumulate(values)
-    least, failed = best[-1], np.isnan(values)
+def _records(trials: list[Trial], like: Ranking) -> Floats:
+    """The best value after each trial, as the result would have had it."""
+    ranking, records = Ranking(like.limits, like.noisy), []
+    ranking.sizes = like.sizes
+    for trial in trials:
+        ranking.add(trial, [])
+        records.append(ranking.record)
+    return np.where(np.isfinite(records), records, np.nan)
+
+
+def _draw_values(above: "Axes", below: "Axes", values: Floats, best: Floats) -> None:
+    counts, failed = np.arange(1, len(values) + 1), np.isnan(values)
+    least = np.nanmin(values) if np.isnan(best[-1]) else best[-1]
     above.plot(counts, values, ".", color="#666666", markersize=3, label="evaluation")
     above.step(counts, best, where="post", color="black", label="best so far")
     if failed.any():
@@ -83,12 +89,13 @@ def _draw_values(above: "Axes", below: "Axes", values: Floats) -> None:
             counts[failed], np.full(failed.sum(), 0.97), "x", color="#C00000", markersize=4,
             transform=above.get_xaxis_transform(), label="failed",
         )  # fmt: skip
-    top = max(np.nanquantile(values, 0.9), np.nanmax(best))
-    if least > 0 and np.nanmax(values) > 100 * least:
+    top = max(np.nanquantile(values, 0.9), np.fmax.reduce(best))
+    least_seen = np.nanmin(values)
+    if least_seen > 0 and np.nanmax(values) > 100 * least:
         above.set_yscale("log")
     elif top > least and np.nanmax(values) - least > 3 * (top - least):
-        above.set_ylim(least - 0.05 * (top - least), top + 0.1 * (top - least))
-    title = f"Best value {least:.8g}, at evaluation {np.nanargmin(values) + 1} of {len(values)}"
+        above.set_ylim(least_seen - 0.05 * (top - least), top + 0.1 * (top - least))
+    title = f"Best value {least:.8g}, at evaluation {(best == least).argmax() + 1} of {len(values)}"
     above.set(title=title, ylabel="value")
     gaps = np.where(values > least, values - least, np.nan)
     below.plot(counts, gaps, ".", color="#666666", markersize=3)

@@ -1,42 +1,55 @@
 """One call that minimises a function within bounds and a budget: a loop over a `Session`."""
 
 import os
-from collections.abc import Callable
-from concurrent.futures import Executor
+from collections.abc import Callable, Mapping
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, OptimizeResult
 
-from optscout.errors import InputError
+from optscout.core.archive import Trial
+from optscout.optimizers.base import Optimizer
 from optscout.session import arguments
-from optscout.session.loops import in_batches, keep_busy
 from optscout.session.scipy_protocol import also_a_scipy_method
 from optscout.session.session import Session
-from optscout.session.workers import Map, WithArguments, checked, submitter
+from optscout.session.workers import (
+    Failure,
+    Job,
+    Map,
+    Submit,
+    WithArguments,
+    checked,
+    mapped,
+    submitter,
+)
 
 
 @also_a_scipy_method
 def minimize(
     fun: Callable[..., Any],
-    bounds: ArrayLike | Bounds,
+    bounds: ArrayLike | Bounds | Mapping[str, Any],
     budget: int,
     *,
     args: Any = (),
-    method: str = "auto",
+    method: str | Optimizer = "auto",
     seed: int | np.random.Generator | None = None,
-    x0: ArrayLike | None = None,
-    step: ArrayLike | None = None,
+    x0: Any = None,
+    step: Any = None,
     integrality: ArrayLike | None = None,
     log_scale: ArrayLike | None = None,
     constraints: Any = (),
+    objective: str | None = None,
+    limits: Mapping[str, tuple[float | None, float | None]] | None = None,
     residuals: bool = False,
     noisy: bool = False,
+    seeded: bool = False,
+    context: Mapping[str, float] | None = None,
     target: float | None = None,
     time_limit: float | None = None,
     tol: float | None = None,
-    data: tuple[ArrayLike, ArrayLike] | None = None,
+    data: tuple[Any, Any] | None = None,
     journal: str | os.PathLike[str] | None = None,
     callback: Callable[[OptimizeResult], object] | None = None,
     progress: bool = False,
@@ -56,14 +69,17 @@ def minimize(
     fun : callable
         Maps a point of shape (d,) to a number. NaN, infinity and masked values are failed
         evaluations, which consume budget while the search goes on. An exception propagates.
-    bounds : sequence of d (low, high) pairs, or scipy.optimize.Bounds
+    bounds : sequence of d (low, high) pairs, scipy.optimize.Bounds, or mapping
         Limits that no evaluation leaves. Equal ones fix a coordinate. Infinite ones need `x0`.
+        A mapping gives each name a pair, or a dict of `bounds` with `integer` and `log`, of ordered
+        `values` or of unordered `choices`. Every point is then a dict.
     budget : int
         The most evaluations, those already in the journal included.
     args : tuple
         Passed on, as `fun(x, *args)`.
-    method : str
-        "auto", which picks and switches optimizers as it goes, or a built-in optimizer's name.
+    method : str or callable
+        "auto", which picks and switches optimizers as it goes, a built-in optimizer's name, a
+        trained selector, or your own `optimizer(objective, rng)`, also as "file.py:function".
     seed : int or numpy.random.Generator, optional
         Equal seeds give equal runs.
     x0 : array_like of shape (d,), optional
@@ -75,19 +91,28 @@ def minimize(
         Where `fun` sees only whole numbers, and where the search moves by factors.
     constraints : LinearConstraint, NonlinearConstraint or dict of SciPy's, or a list of them
         Linear ones hold at every point. The others are called once for a point, after `fun`.
+    objective : str, optional
+        `fun` returns a mapping of outputs, of which this one is minimised.
+    limits : mapping, optional
+        A (low, high) pair for any other output, with None for no limit. They bound a noisy mean.
     residuals : bool
         Whether `fun` returns a vector, whose sum of squares is to be minimised.
     noisy : bool
         Whether values vary by chance. The result's `x` is then the best by estimate, and `fun` the
         mean of fresh evaluations there, with the standard error `fun_error`.
+    seeded : bool
+        Whether the noise follows from a keyword `seed` of `fun`. Rivals then meet on equal seeds.
+    context : mapping, optional
+        Numbers that describe this problem, which the journal keeps for `learn`.
     target : float, optional
         Stop at a value this low.
     time_limit : float, optional
         Start no evaluation after so many seconds.
     tol : float, optional
         Stop once a local search has converged to this relative precision.
-    data : pair of array_like of shapes (n, d) and (n,), optional
-        Earlier evaluations, which cost no budget. Those outside the bounds are ignored.
+    data : pair, optional
+        Earlier points and what `fun` returned. They cost no budget. Those outside the bounds are
+        ignored.
     journal : path, optional
         A file that records each evaluation as it happens. The same call resumes from it.
     callback : callable, optional
@@ -96,17 +121,17 @@ def minimize(
     progress : bool
         Whether to show a progress bar on standard error.
     workers : int or map-like callable
-        Evaluate each batch in this many processes (-1 for all CPUs), or as `workers(fun, points)`.
-        It does not change which points are evaluated.
+        Evaluate in this many processes (-1 for all CPUs), or as `workers(fun, points)`. "auto"
+        keeps that many busy, in rounds that are the same whichever ends first.
     executor : concurrent.futures.Executor, optional
         Evaluate there, `workers` points at a time. It is left open.
     asynchronous : bool
         Give a free worker a point at once, rather than wait for the batch. The points then depend
         on the order in which evaluations end.
     batch_size : int
-        "auto" then asks for multiples of this many points where it can, to keep workers busy.
+        The size of the rounds of "auto", where that is not `workers`, as with a map.
     policy : path, optional
-        For "auto": a file from `learn` or `optscout export --to policy`, or a study's selector.
+        For "auto": a file from `learn` or `optscout export --to policy`.
 
     Returns
     -------
@@ -125,22 +150,73 @@ def minimize(
     """
     arguments.function("fun", fun)
     workers = checked(workers, executor, asynchronous)
-    if noisy is True and asynchronous:
-        raise InputError("noisy and asynchronous do not combine: set batch_size to use the workers")
-    with Session(
-        bounds, budget, method=method, seed=seed, x0=x0, step=step, integrality=integrality,
-        log_scale=log_scale, constraints=constraints, residuals=residuals, noisy=noisy,
+    if (
+        batch_size == 1
+        and not (callable(workers) or asynchronous)
+        and str(method).lower() == "auto"
+    ):
+        batch_size = workers
+    args = args if isinstance(args, tuple) else (args,)
+    session = Session.__new__(Session)
+    session._watched = {"fun": fun, "args": args}
+    Session.__init__(
+        session, bounds, budget, method=method, seed=seed, x0=x0, step=step,
+        integrality=integrality, log_scale=log_scale, constraints=constraints, objective=objective,
+        limits=limits, residuals=residuals, noisy=noisy, seeded=seeded, context=context,
         target=target, time_limit=time_limit, tol=tol, data=data, journal=journal,
         callback=callback, progress=progress, batch_size=batch_size, policy=policy,
-    ) as session:  # fmt: skip
-        objective = WithArguments(fun, args if isinstance(args, tuple) else (args,), session._read)
+    )  # fmt: skip
+    with session:
+        evaluate, errors = WithArguments(fun, args, session._question), list[BaseException]()
         if callable(workers):
-            in_batches(session, workers, objective)
+            while not errors and (trials := [*iter(lambda: _next(session, False), None)]):
+                outcomes = mapped(workers, evaluate, [*map(_job, trials)])
+                for outcome, trial in zip(outcomes, trials, strict=True):
+                    _finish(session, trial, outcome, errors)
         elif workers == 1 and executor is None:
-            while not session.done:
-                x = session.ask()
-                session.tell(x, objective(x))
+            for trial in iter(lambda: _next(session, False), None):
+                session._finish(trial, evaluate(_job(trial)))
         else:
-            with submitter(objective, workers, executor) as submit:
-                keep_busy(session, submit, workers, asynchronous)
+            with submitter(evaluate, workers, executor) as submit:
+                _keep_busy(session, submit, workers, asynchronous, errors)
+        if errors:  # It has waited until the other points under way were told.
+            raise errors[0]
         return session._result(as_asked=not asynchronous)
+
+
+def _job(trial: Trial) -> Job:
+    return trial.x if trial.seed is None else (trial.x, trial.seed)
+
+
+def _next(session: Session, beyond: bool) -> Trial | None:
+    if session.stop is None and session._archive.paid + session._under_way < session._budget:
+        return session._take(beyond)
+    return None
+
+
+def _keep_busy(
+    session: Session, submit: Submit, workers: int, asynchronous: bool, errors: list[BaseException]
+) -> None:
+    """Keep `workers` points under way: those of the round and, if asynchronous, any more."""
+    running: dict[Future[Any], Trial] = {}
+    try:
+        while True:
+            while len(running) < workers and not errors and (trial := _next(session, asynchronous)):
+                running[submit(_job(trial))] = trial
+            if not running:
+                break
+            ended = wait(running, return_when=FIRST_COMPLETED).done
+            for future in [future for future in running if future in ended]:
+                error = future.exception()  # The worker died, or the objective called sys.exit.
+                outcome = future.result() if error is None else Failure(error)
+                _finish(session, running.pop(future), outcome, errors)
+    finally:
+        for future in running:
+            future.cancel()
+
+
+def _finish(session: Session, trial: Trial, outcome: Any, errors: list[BaseException]) -> None:
+    if isinstance(outcome, Failure):
+        errors.append(outcome.error)
+    else:
+        session._finish(trial, outcome)

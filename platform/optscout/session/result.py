@@ -1,87 +1,127 @@
 """What a session has found, as SciPy's `OptimizeResult`."""
 
 import math
-from dataclasses import asdict
+from collections import Counter
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import OptimizeResult
 
-from optscout.session.archive import Archive, key_of
-from optscout.session.driver import Driver
-from optscout.session.stops import Stop, ending
-from optscout.switching.stages import Stage
+from optscout.arrays import Floats
+from optscout.auto.loop import Loop, Stage, Stop
+from optscout.core.archive import Archive, Trial, points_of
+from optscout.core.ranking import Ranking
+from optscout.core.space import Space
 
 
-def so_far(archive: Archive, driver: Driver) -> OptimizeResult:
-    return OptimizeResult(x=archive.x.copy(), fun=archive.value, nfev=len(archive) - driver.given)
+class _Pair(NamedTuple):
+    points: Any
+    values: Floats
+
+
+class History(_Pair):
+    """Points (n, d), or a list of dicts, and their values (n,), with NaN for a failure.
+
+    It can be passed as `data`, and then also brings each trial's residuals and outputs.
+    """
+
+    trials: list[Trial]
+    ranking: Ranking
+
+
+def ending(stop: Stop | None, outcome: str) -> str:
+    """`stop` in words. `outcome` is the method's own reason."""
+    return {
+        None: "the search has not ended",
+        Stop.BUDGET: "the budget is spent",
+        Stop.CALLBACK: "the callback ended the search",
+        Stop.METHOD: f"stopped within the budget: {outcome}",
+        Stop.TARGET: "the target is reached",
+        Stop.TIME_LIMIT: "the time limit is reached",
+        Stop.TOL: "a local search has converged",
+        Stop.EXHAUSTED: "every point within the bounds is evaluated",
+    }[stop]
+
+
+def so_far(archive: Archive, space: Space) -> OptimizeResult:
+    best = archive.ranking.best
+    x = np.full(len(space.lower), math.nan) if best is None else best.trials[0].x
+    return OptimizeResult(x=space.shown(x), fun=best.value if best else math.nan, nfev=archive.paid)
 
 
 def in_full(
-    archive: Archive, driver: Driver, method: str, stop: Stop | None, early: int, as_asked: bool
+    loop: Loop, method: str, stop: Stop | None, earlier: Stage, as_asked: bool
 ) -> OptimizeResult:
-    """The result. `early` evaluations were told before the first `ask`.
+    """`earlier` stands for the evaluations that the search began with.
 
     With `as_asked`, it is as if the values had come in the order in which the search asked.
     """
-    result, words = so_far(archive, driver), ending(stop, driver.outcome)
-    success, first = archive.record < math.inf, driver.given + driver.origin
-    order, best = np.arange(len(archive)), archive.best
-    if as_asked:
-        rows = [row for key in driver.turns if (row := archive.rows.get(key, -1)) >= first]
-        order[sorted(rows)] = rows
-        if success:
-            ties = order[np.frombuffer(archive.values)[order] == archive.value]
-            best = next(row for row in ties if archive.outputs(row).feasible)
-            result.x = archive.take([best]).points[0]
-    paid = order[driver.given :].tolist()
-    stages = _stages(archive, driver, words, early)
-    numbers = {row: number + bool(driver.origin) for row, number in driver.paid.items()}
-    if result.nfev and math.isnan(result.fun):
-        words = "every evaluation gave NaN or infinity"
-    elif result.nfev and not success:
+    archive, space, ranking = loop.archive, loop.brief.space, loop.archive.ranking
+    result, best, words = so_far(archive, space), ranking.best, ending(stop, loop.outcome)
+    paid = archive.told[archive.given :]
+    paid = sorted(paid, key=lambda trial: trial.id) if as_asked else paid
+    stages, numbers = _stages(loop, paid, earlier, words)
+    if best is None and paid:
+        words = "every evaluation gave NaN or infinity, or is ruled out"
+    elif best is not None and best.violation:
         words = "no point met the constraints, and x is the one that came closest"
-    if sum((outputs := archive.outputs(best)).sizes[1:]):
-        known = ~np.isnan(np.frombuffer(archive.values)[paid])
-        result.maxcv = outputs.violation
-        result.history_feasible = (
-            np.array([archive.outputs(i).feasible for i in paid], bool) & known
-        )
-    if (answer := driver.answer).x is not None:
-        result.x = driver.in_full(answer.x)
-        keys = {key_of(driver.in_full(x)) for x in answer.repeats} & archive.rows.keys()
-        repeated = sorted(archive.values[archive.rows[key]] for key in keys)
-        result.fun, result.fun_error = answer.estimate(repeated)
-    if len(outputs.residuals):
-        result.residuals = outputs.residuals.copy()
+    if ranking.limits:
+        result.maxcv = math.nan
+        result.history_feasible = np.array([t.works and not t.violation for t in paid], dtype=bool)
+    if ranking.noisy:
+        result.fun_error = math.nan if best is None else ranking.error(best)
+    if best is not None and (reading := best.trials[0].reading) is not None:
+        if best.trials[0].y is not None:
+            y = np.mean([trial.y for trial in best.trials], axis=0)  # type: ignore[arg-type]
+            residuals, g, h = np.split(y, np.cumsum([max(ranking.sizes[0], 1), ranking.sizes[1]]))
+            if ranking.limits:
+                result.maxcv = float(np.append(g, np.abs(h)).max(initial=0.0))
+            if ranking.sizes[0]:
+                result.residuals = residuals
+        if reading.outputs:
+            result.outputs = {name: _mean(best.trials, name) for name in reading.outputs}
+    points = points_of(paid, len(space.lower))
+    history = History(
+        [space.shown(x) for x in points] if space.names else points,
+        np.array([trial.value for trial in paid], dtype=float),
+    )
+    history.trials, history.ranking = paid, Ranking(ranking.limits, ranking.noisy)
+    history.ranking.sizes = ranking.sizes
     result.update(
-        success=success,
+        success=best is not None and not best.violation,
         message=f"{words[0].upper()}{words[1:]}.",
         stop=stop,
         method=method,
         stages=[asdict(stage) for stage in stages],
-        history=archive.take(paid),
-        history_stages=np.array(
-            [0 if row < first else numbers.get(row, len(stages) - 1) for row in paid], dtype=int
-        ),
+        history=history,
+        history_stages=numbers,
     )
     return result
 
 
-def _stages(archive: Archive, driver: Driver, words: str, early: int) -> list[Stage]:
-    stages = driver.stages()
-    best = archive.record
-    if stages:  # The last one was cut off, perhaps within a batch.
-        stages[-1].best = best
-        stages[-1].outcome = stages[-1].outcome or driver.outcome or words
-    if driver.origin:
-        name, reason = "journal", "the journal came from a different call, so it serves as data"
-        if driver.origin == early:
-            name, reason = "told", "they were told before the first ask, so they serve as data"
-        values = archive.values[: driver.given + driver.origin]
-        feasible = [value for row, value in enumerate(values) if archive.outputs(row).feasible]
-        least = float(np.fmin.reduce(feasible, initial=math.inf))
-        stages.insert(0, Stage(name, reason, driver.origin, least, "read"))
-    if extra := len(archive) - driver.given - sum(stage.evaluations for stage in stages):
-        reason = "they were spare points, or told without having been asked for"
-        stages.append(Stage("extra", reason, extra, best, "evaluated"))
-    return stages
+def _mean(trials: list[Trial], name: str) -> Any:
+    """An output's mean over repeats, or its first value where it has none."""
+    values = [trial.reading.outputs.get(name) for trial in trials if trial.reading]
+    numeric = all(type(each) in (int, float, np.ndarray) for each in values)
+    if len(values) == 1 or not numeric or len({np.shape(each) for each in values}) > 1:
+        return values[0].copy() if isinstance(values[0], np.ndarray) else values[0]
+    mean = values[0] + np.mean(np.subtract(values, values[0]), axis=0)  # type: ignore[arg-type]
+    return mean if mean.ndim else float(mean)
+
+
+def _stages(loop: Loop, paid: list[Trial], earlier: Stage, words: str) -> tuple[list[Stage], Any]:
+    """The stages that were paid for, and each trial's place among them."""
+    record, first = loop.archive.ranking.record, loop.archive.given + earlier.evaluations
+    extra = Stage("extra", "they were spare points, or told unasked", 0, record, "evaluated")
+    every = [earlier, *loop.stages, extra]
+    places = [0 if t.id < first else t.stage + 1 or len(every) - 1 for t in paid]
+    counts = Counter(places)
+    used = sorted(counts)
+    stages = [replace(every[i], evaluations=counts[i]) for i in used]
+    for stage in stages:
+        if not stage.outcome:  # It was cut off.
+            stage.best, stage.outcome = record, loop.outcome or words
+    if ran := [stage for stage in stages if stage.optimizer != extra.optimizer]:
+        ran[-1].best = record
+    return stages, np.searchsorted(used, places).astype(int)

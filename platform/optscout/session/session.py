@@ -4,9 +4,9 @@ import math
 import os
 import time
 import weakref
-from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from copy import deepcopy
 from threading import RLock
 from typing import Any, Self
 
@@ -15,21 +15,18 @@ from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, OptimizeResult
 
 from optscout.arrays import Floats
+from optscout.auto.loop import Brief, Loop, Stage, Stop
+from optscout.auto.optimizer import Auto
+from optscout.core.archive import Archive, Reading, Trial, key_of, points_of
+from optscout.core.values import SINGLE
 from optscout.errors import InputError, OptscoutError
-from optscout.optimizers.base import CONVERGED
-from optscout.problems.outputs import NO_OUTPUTS, Outputs
+from optscout.optimizers.base import Optimizer
 from optscout.session import arguments, result
-from optscout.session.archive import Archive, key_of
-from optscout.session.blas import ONE_THREAD
-from optscout.session.constraints import Constraints
-from optscout.session.driver import Driver
-from optscout.session.journal import Entry, Journal
-from optscout.session.methods import Method, learned_sites, optimizer_named
+from optscout.session.journal import Entry, Journal, restore
 from optscout.session.progress import progress_bar
-from optscout.session.readings import Reader, Reading
-from optscout.session.spares import Spares
-from optscout.session.stops import Stop, ending
-from optscout.session.variables import Variables
+from optscout.session.question import Question
+
+_COARSEST = 0.0501  # Of a coordinate's width: the most that dropping digits is taken to move it.
 
 
 class Session:
@@ -40,100 +37,89 @@ class Session:
     calling `fun`. Leaving a `with` block closes the session, as does dropping it.
     """
 
+    _watched: Mapping[str, Any] = {}  # The function and its arguments, where `minimize` has them.
+
     def __init__(
         self,
-        bounds: ArrayLike | Bounds,
+        bounds: ArrayLike | Bounds | Mapping[str, Any],
         budget: int,
         *,
-        method: str = "auto",
+        method: str | Optimizer = "auto",
         seed: int | np.random.Generator | None = None,
-        x0: ArrayLike | None = None,
-        step: ArrayLike | None = None,
+        x0: Any = None,
+        step: Any = None,
         integrality: ArrayLike | None = None,
         log_scale: ArrayLike | None = None,
         constraints: Any = (),
+        objective: str | None = None,
+        limits: Mapping[str, tuple[float | None, float | None]] | None = None,
         residuals: bool = False,
         noisy: bool = False,
+        seeded: bool = False,
+        context: Mapping[str, float] | None = None,
         target: float | None = None,
         time_limit: float | None = None,
         tol: float | None = None,
-        data: tuple[ArrayLike, ArrayLike] | None = None,
+        data: tuple[Any, Any] | None = None,
         journal: str | os.PathLike[str] | None = None,
         callback: Callable[[OptimizeResult], object] | None = None,
         progress: bool = False,
         batch_size: int = 1,
         policy: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._variables = variables = Variables.checked(bounds, x0, data, integrality, log_scale)
+        space, start, steps = arguments.space(bounds, x0, step, data, integrality, log_scale)
         self._budget = arguments.count("budget", budget)
-        self._name = str(method).lower()  # SciPy's users write "BFGS" and "Nelder-Mead".
-        optimizer = optimizer_named(self._name, policy, arguments.count("batch_size", batch_size))
+        self._batch_size = arguments.count("batch_size", batch_size)
+        self._method = arguments.method(method, policy, self._batch_size)
         if callback is not None:
             arguments.function("callback", callback)
-        if step is not None and x0 is None and data is None:
-            raise InputError("step is a distance from the start, so it needs x0 or data")
-        self._target = arguments.number("target", target)
-        self._tol = arguments.number("tol", tol, 0)
-        seconds = arguments.number("time_limit", time_limit, 0)
-        self._deadline = math.inf if seconds is None else time.monotonic() + seconds
-        self._x0 = None if x0 is None else variables.point("x0", x0)
-        self._constraints = Constraints(constraints, variables, self._x0)
-        self._read = Reader(arguments.switch("residuals", residuals), self._constraints.nonlinear)
-        self._sizes: tuple[int, int, int] | None = None
-        arguments.refuse_pairs(
-            noisy=arguments.switch("noisy", noisy), residuals=residuals,
-            method=self._name != "auto", integrality=variables.whole.any(),
-            constraints=bool(self._constraints),
-            nonlinear=bool(self._constraints.nonlinear), data=data is not None,
-            target=self._target is not None, tol=bool(self._tol),
+        self._seconds = arguments.number("time_limit", time_limit, 0)
+        self._question = question = Question.checked(
+            space, start, constraints, limits, objective, context,
+            residuals=residuals, noisy=noisy, seeded=seeded,
         )  # fmt: skip
-        chosen = Method(
-            self._name,
-            optimizer,
-            variables[variables.free],
-            None if self._x0 is None else self._x0[variables.free],
-            None if step is None else variables.steps(step),
-            self._tol,
-            learned_sites(optimizer, variables),
-            self._constraints,
-            self._read.residuals,
-            bool(noisy),
+        self._space = space = question.space
+        self._brief = Brief(
+            space,
+            None if start is None else space.nearest(start),
+            steps,
+            question.structured,
+            question.seeded,
+            arguments.number("target", target),
+            arguments.number("tol", tol, 0),
         )
-        rng, self._archive = arguments.generator(seed), Archive(len(variables.lower))
-        if data is not None:
-            points, values = arguments.earlier_data(data, len(variables.lower))
-            usable = variables.holds(points) & self._constraints.allow(points)
-            for x, value in zip(points[usable], values[usable].tolist(), strict=True):
-                self._archive.add(key_of(x), x, value)
-
-        descents = self._name == "auto" and not (chosen.structure() or noisy)
-        self._spares = Spares(self._archive, variables, self._x0, descents)
-        self._callback, self._lock = callback, RLock()
-        self._closed = self._begun = False
+        if isinstance(self._method.optimizer, Auto):
+            self._brief = self._method.optimizer.briefed(self._brief, question.noisy)
+        self._rng, self._data = arguments.generator(seed), arguments.data(data, question)
+        self._callback, self._lock, self._process = callback, RLock(), os.getpid()
+        self._closed = self._begun = self._rounds = False
         self._called_off: Stop | None = None
-        self._ready: OrderedDict[bytes, Floats] = OrderedDict()
-        # Each with the number of rows that were known when it was asked for.
-        self._pending: dict[bytes, tuple[Floats, int]] = {}
-        self._nfev = self._early = 0  # Early evaluations were told before the first `ask`.
+        self._pending: dict[bytes, list[Trial]] = {}
+        self._under_way = 0
+        self._echoes: list[tuple[Floats, float | Reading]] = []
+        self._loops: list[Loop] = []
         with ExitStack() as held:
+            held.callback(_end, self._loops)
             self._journal = None
             if journal is not None:
-                path = arguments.path("journal", journal)
-                self._journal = Journal(path, variables.lower, variables.upper)
-                rng = arguments.generator(self._journal.seed) if seed is None else rng
-            self._driver = Driver(chosen, variables, self._budget, rng, self._archive)
-            self._held = held
-            held.callback(self._driver.close)
-            if self._journal is not None:
-                held.callback(self._journal.release)
+                self._journal = Journal(
+                    arguments.path("journal", journal), question, dict(self._watched)
+                )
+                held.callback(self._journal.close)
+                self._rng = arguments.generator(self._journal.seed) if seed is None else self._rng
+            self._rng, self._entropy = deepcopy(self._rng), int(self._rng.integers(2**63))
+            if self._journal is not None and self._journal.contents is not None:
                 self._resume(self._journal)
-            bar = progress_bar(self._budget, self._nfev)
+            else:
+                self._restart([])
+            self._held, self._began = held, (time.monotonic(), self._archive.paid)
+            bar = progress_bar(self._budget, self._archive.paid)
             self._draw = held.enter_context(bar) if progress and not self.done else None
             self._held = held.pop_all()
-        weakref.finalize(self, self._held.close)
+        weakref.finalize(self, _close_in, self._process, self._held)
 
-    def ask(self) -> Floats:
-        """A point (d,) to evaluate. It holds its place in the budget until it is told.
+    def ask(self) -> Any:
+        """A point to evaluate. It holds its place in the budget until it is told.
 
         Raises
         ------
@@ -143,62 +129,50 @@ class Session:
         with self._lock:
             self._check_open()
             if (stop := self._stop()) is not None:  # Not by the clock, which `done` has just read.
-                why = ending(stop, self._driver.outcome)
+                why = result.ending(stop, self._loop.outcome)
                 raise OptscoutError(f"there is no point to ask for: {why}")
-            if self._nfev + len(self._pending) >= self._budget:
+            if self._archive.paid + self._under_way >= self._budget:
                 raise OptscoutError(
-                    f"the budget of {self._budget} is used up by {self._nfev} evaluations and "
-                    f"{len(self._pending)} points under way; tell their values, or NaN if lost"
+                    f"the budget of {self._budget} is used up by {self._archive.paid} evaluations "
+                    f"and {self._under_way} points under way; tell their values, or NaN if lost"
                 )
-            key, x = self._ready.popitem(last=False) if self._ready else self._spare()
-            self._pending[key], self._begun = (x, len(self._archive)), True
-            return x.copy()
+            if (trial := self._take(True)) is None:
+                if self._loop.vary() is None:
+                    raise OptscoutError("every point within the bounds is evaluated or under way")
+                self._record(Entry(self._loop.queue[-1].x))
+                trial = self._hand_out(self._loop.queue.pop())
+            return self._space.shown(trial.x)
 
-    def tell(self, x: ArrayLike, value: object, constraints: list[Any] | None = None) -> None:
-        """Record the value or residuals of `x`, or NaN for a failure. It need not be one asked for.
+    def seed_of(self, x: Any) -> int:
+        """Under `seeded`, the seed with which to evaluate a point, as it was last handed out."""
+        with self._lock:
+            trials = self._pending.get(key_of(self._space.point("x", x)))
+            if not trials or trials[-1].seed is None:
+                raise InputError(
+                    "only a point that is under way has a seed, and only if seeded=True"
+                )
+            return trials[-1].seed
+
+    def tell(
+        self, x: Any, value: object, constraints: list[Any] | None = None, seed: int | None = None
+    ) -> None:
+        """Record what the function returned for any `x`, or NaN for a failure.
 
         `constraints` holds what each nonlinear constraint returned. Without it, they are called.
+        `seed` tells apart repeats of a point that are under way together.
         """
-        point: Any = x
-        intact = type(x) is np.ndarray and x.dtype == float and x.shape == self._archive.x.shape
-        if not (intact and (key := key_of(point)) in self._pending):
-            point = self._variables.point("x", x)
-            key = key_of(point)
-        if not isinstance(value, Reading):
-            value = self._read(point, value, "the objective's value must be", constraints)
-        y, epsilon, outputs = value.value, value.epsilon, value.outputs
+        intact = type(x) is np.ndarray and x.dtype == float and x.shape == self._space.lower.shape
+        if not (intact and key_of(x) in self._pending):
+            x = self._space.point("x", x)
+        outcome = self._question.read(x, value, "the objective's value must be", constraints)
         with self._lock:
             self._check_open()
-            asked = None
-            if key not in self._pending and self._begun:
-                self._advance()
-                if key not in self._ready and (near := self._asked_near(point, key)):
-                    key, asked = near
-            row = self._archive.rows.get(key)
-            if row is not None and _same(self._archive.values[row], y):
-                return  # The same news twice, as after a retry.
-            if not ((intact and key in self._pending) or asked is not None or self._allows(point)):
-                raise InputError(f"x breaks the linear constraints: {point.tolist()}")
-            self._check_sizes(y, outputs, "this point")
-            driver = self._driver
-            wanted = self._begun and key in driver.wanted
-            origin = driver.origin if self._begun else self._nfev + 1
-            if self._journal is not None:
-                stage = driver.opening() if wanted else ""
-                entry = Entry(point, y, asked, epsilon, origin, not wanted, stage, outputs)
-                self._journal.record(entry)
-            self._archive.add(key, point, y, epsilon, outputs)
-            self._nfev += 1
-            self._pending.pop(key, None)
-            self._ready.pop(key, None)
-            if wanted:
-                driver.receive(key)
-            elif not self._begun:
-                self._early = origin
-                self._restart(origin)
-            else:
-                driver.answer.unasked += 1
-            self._announce()
+            if isinstance(outcome, Reading):
+                self._archive.ranking.check(outcome, "this point")
+            if (trial := self._answered(x, outcome, seed)) is not None:
+                self._finish(trial, outcome, x)
+            elif not self._is_known(x, outcome, seed):
+                self._add(x, outcome, seed)
 
     @property
     def done(self) -> bool:
@@ -209,31 +183,34 @@ class Session:
     def stop(self) -> Stop | None:
         """Why the search has ended, or None."""
         with self._lock:
-            self._read_clock()
+            if self._seconds is not None and not self._closed:
+                self._read_clock(self._seconds)
             return self._stop()
 
     @property
     def ready(self) -> int:
-        """How many points can be asked for now, before `ask` must resort to spare ones."""
+        """How many points the method names at once, before it learns from their values."""
         with self._lock:
-            return min(self.room, len(self._ready))
+            if room := self.room:
+                self._fill()
+            return min(room, self._loop.ready)
 
     @property
     def room(self) -> int:
-        """How many points are worth asking for now, spare ones included."""
+        """How many points are worth asking for now."""
         with self._lock:
-            if self.done:
+            if self.done or self._loop.stop:
                 return 0
-            unknown = self._variables.size - len(self._archive.rows)
-            room = int(min(self._budget - self._nfev, unknown)) - len(self._pending)
-            return max(min(room, len(self._ready)) if self._driver.outcome else room, 0)
+            archive = self._archive
+            unknown = math.inf if self._question.noisy else self._space.size - archive.visited
+            return max(int(min(self._budget - archive.paid, unknown)) - self._under_way, 0)
 
     @property
-    def pending(self) -> Floats:
-        """The points (n, d) that this object has handed out, and that have not been told."""
+    def pending(self) -> Any:
+        """The points (n, d), or dicts, that this object has handed out and that are not told."""
         with self._lock:
-            points = [x for x, _ in self._pending.values()]
-            return np.array(points).reshape(len(points), len(self._archive.x))
+            points = points_of(self._handed_out(), len(self._space.lower))
+            return [self._space.shown(x) for x in points] if self._space.names else points
 
     def result(self) -> OptimizeResult:
         """The best point so far, with all else that `minimize` returns."""
@@ -254,139 +231,297 @@ class Session:
     def _result(self, as_asked: bool) -> OptimizeResult:
         with self._lock:
             stop = self.stop
-            return result.in_full(
-                self._archive, self._driver, self._name, stop, self._early, as_asked
+            return result.in_full(self._loop, self._method.name, stop, self._earlier, as_asked)
+
+    def _take(self, beyond: bool) -> Trial | None:
+        """The round's next trial or, `beyond` the round, one more."""
+        self._begun = True
+        self._fill()
+        loop = self._loop
+        if not loop.queue and beyond and not loop.stop:
+            self._record(Entry())
+            self._searching(loop.more)
+        if not loop.queue or loop.stop or not (beyond or loop.queue[0].id < loop.edge):
+            return None
+        return self._hand_out(loop.queue.popleft())
+
+    def _hand_out(self, trial: Trial) -> Trial:
+        self._pending.setdefault(trial.key, []).append(trial)
+        self._under_way += 1
+        return trial
+
+    def _finish(self, trial: Trial, outcome: float | Reading, x: Floats | None = None) -> None:
+        """Record the outcome of a trial, whose point may have been rounded to `x`."""
+        if isinstance(outcome, Reading):
+            self._archive.ranking.check(outcome, "this point")
+        x = None if x is None or key_of(x) == trial.key else x
+        if self._journal is not None:
+            stage = "extra" if trial.stage < 0 else self._loop.stages[trial.stage].optimizer
+            point, asked = (trial.x, None) if x is None else (x, trial.x)
+            self._record(
+                Entry(point, outcome, asked, stage, trial.seed, trial.fresh, turn=trial.stage)
             )
+        self._settle(trial, outcome, x)
+        self._announce()
+
+    def _settle(self, trial: Trial, outcome: float | Reading, rounded: Floats | None) -> None:
+        if trial in (trials := self._pending.get(trial.key, [])):
+            self._under_way -= 1
+            trials.remove(trial)
+            if not trials:
+                del self._pending[trial.key]
+        else:
+            self._loop.queue.remove(trial)
+        if rounded is not None:
+            trial.key, self._rounds = key_of(rounded), True
+            self._archive.at.setdefault(trial.key, trial)
+        self._begun = True
+        self._loop.tell(trial, outcome)
+
+    def _add(self, x: Floats, outcome: float | Reading, seed: int | None) -> None:
+        """Record a point that was not asked for. Before any `ask`, the search begins with it."""
+        if not self._space.holds(x):
+            raise InputError(f"x breaks the linear constraints: {x.tolist()}")
+        entry = Entry(x, outcome, None, "extra" if self._begun else "told", seed, unasked=True)
+        self._record(entry)
+        self._add_unasked(entry)
+        self._announce()
+
+    def _add_unasked(self, entry: Entry) -> None:
+        if entry.stage != "told":
+            return restore(self._archive, self._space, entry)
+        while not self._under_way and len(self._archive.trials) > len(self._archive.told):
+            self._archive.withdraw()  # `ready` began a search, whose points nobody has seen.
+        restore(self._archive, self._space, entry)
+        return self._begin("told", "they were told before the first ask, so they serve as data")
+
+    def _answered(self, x: Floats, outcome: float | Reading, seed: int | None) -> Trial | None:
+        """The trial that was asked for at `x`, or of whose point `x` is a rounded copy."""
+        key, resumed = key_of(x), self._journal is not None and self._journal.contents is not None
+        found = self._pending.get(key, [])
+        if not found:
+            if self._begun or resumed:
+                self._fill()
+            found = [trial for trial in self._loop.queue if trial.key == key]
+        echo = self._is_known(x, outcome, seed)
+        if found:
+            # Once the search has moved on to repeats, a retry would pass for one of them.
+            retry = echo and (
+                key not in self._pending
+                or (seed is not None and seed not in [t.seed for t in found])
+            )
+            return None if retry else next((t for t in found if t.seed == seed), found[0])
+        trial = self._rounded_to(x, resumed and not echo)
+        if trial is None or not echo:
+            return trial
+        # Either a retry, or a finite difference that rounding has swallowed. It is the latter if
+        # the caller goes on without telling that point as it was asked for.
+        if self._rounds or (np.float32(x) == x).all() or all(len(repr(v)) < 16 for v in x.tolist()):
+            self._echoes.append((x.copy(), outcome))
+        return None
+
+    def _rounded_to(self, x: Floats, queued: bool) -> Trial | None:
+        """The nearest trial under way, or also `queued`, that rounding could have moved to `x`."""
+        if not (trials := self._handed_out() + list(self._loop.queue) * queued):
+            return None
+        errors = np.abs(points_of(trials, len(x)) - x) / np.maximum(self._rounding(x), 1e-300)
+        return trials[int(errors.max(axis=1).argmin())] if errors.max(axis=1).min() <= 1 else None
+
+    def _handed_out(self) -> list[Trial]:
+        return [trial for each in self._pending.values() for trial in each]
+
+    def _rounding(self, x: Floats) -> Floats:
+        """How far each coordinate may be from the one that was rounded to it."""
+        space, digits = self._space, (f"{v:.15e}".partition("e") for v in x.tolist())
+        units = [10.0 ** (int(e) - len(m.rstrip("0").partition(".")[2])) for m, _, e in digits]
+        width = np.where(space.log | space.endless, np.abs(x), space.upper - space.lower)
+        dropped = np.minimum(0.501 * np.where(x == 0, np.inf, units), _COARSEST * width)
+        dropped *= ~space.discrete
+        return np.asarray(np.maximum(np.maximum(space.slack(x), dropped), SINGLE * np.abs(x)))
+
+    def _is_known(self, x: Floats, outcome: float | Reading, seed: int | None) -> bool:
+        """Whether this is the same news again, as after a retry."""
+        key, value = key_of(x), outcome.value if isinstance(outcome, Reading) else outcome
+        if (first := self._archive.at.get(key)) is None:
+            return False
+        return any(
+            t.value == value or (math.isnan(t.value) and not math.isfinite(value))
+            for t in self._archive.ranking.repeats.get(key, [first])
+            if t.told and seed in (None, t.seed)
+        )
 
     def _stop(self) -> Stop | None:
-        if self._target is not None and self._archive.record <= self._target:
+        while self._echoes:
+            x, outcome = self._echoes.pop()
+            if not self._closed and (trial := self._rounded_to(x, False)) is not None:
+                self._finish(trial, outcome, x)
+        archive, brief, noisy = self._archive, self._brief, self._question.noisy
+        if brief.target is not None and not noisy and archive.ranking.record <= brief.target:
             stop = Stop.TARGET
         elif self._called_off:
             stop = self._called_off
-        elif len(self._archive.rows) >= self._variables.size:
+        elif archive.visited >= self._space.size and not noisy:
             stop = Stop.EXHAUSTED
-        elif self._nfev >= self._budget:
+        elif archive.paid >= self._budget:
             stop = Stop.BUDGET
         else:
-            self._advance()
-            if not self._driver.outcome or self._pending or self._ready:
+            if self._begun:
+                self._fill()
+            if self._loop.stop is None or self._pending:
                 return None
-            stop = Stop.TOL if self._has_converged() else Stop.METHOD
+            stop = self._called_off = self._loop.stop
+            if stop in (Stop.TOL, Stop.TARGET) and self._journal is not None and not self._closed:
+                self._journal.note(**{stop.value: getattr(brief, stop.value)})
         self._release()
         return stop
 
-    def _has_converged(self) -> bool:
-        return bool(self._tol) and self._driver.outcome == CONVERGED
+    def _fill(self) -> None:
+        idle = self._loop.unfinished or self._called_off or self._closed
+        if not idle and self._archive.paid < self._budget:
+            self._searching(self._loop.fill)
 
-    def _read_clock(self) -> None:
+    def _searching(self, advance: Callable[[], object]) -> None:
+        self._check_open()
+        try:
+            advance()
+        except BaseException:  # Such as Ctrl-C, which kills a generator.
+            pending = self._handed_out()
+            self._restart([
+                Entry(t.x, t.reading or t.value, seed=t.seed, fresh=t.fresh)
+                for t in self._archive.told[self._archive.given :]
+            ])  # fmt: skip
+            if self._journal is not None:
+                self._journal.begin()
+            for trial in pending:
+                self._hand_out(self._archive.add(trial.key)).seed = trial.seed
+                self._record(Entry(trial.x))
+            raise
+
+    def _read_clock(self, seconds: float) -> None:
         """One evaluation is always made, so that there is a result."""
-        if len(self._archive) and time.monotonic() >= self._deadline and not self._closed:
+        elapsed, made = time.monotonic() - self._began[0], self._archive.paid - self._began[1]
+        if self._archive.told and elapsed >= seconds:
             self._called_off = self._stop() or Stop.TIME_LIMIT
+        elif self._question.noisy and made and elapsed > 0:  # It must leave time for its repeats.
+            expected = self._began[1] + int(0.97 * made * seconds / elapsed)
+            self._loop.budget = min(self._budget, max(expected, 20))
+
+    def _restart(self, entries: list[Entry]) -> None:
+        """Begin a search that takes these evaluations as data."""
+        self._archive = archive = Archive(self._question.ranking())
+        archive.given, self._pending, self._under_way = len(self._data), {}, 0
+        for entry in [*(Entry(*pair) for pair in self._data), *entries]:
+            if entry.outcome is not None:
+                restore(archive, self._space, entry)
+        self._begin("journal", "the journal came from a different call, so it serves as data")
+
+    def _begin(self, name: str, reason: str) -> None:
+        _end(self._loops)
+        paid = self._archive.paid
+        self._earlier = Stage(name, reason, paid, self._archive.ranking.record, "read")
+        # A later search must not depend on how far an earlier one had drawn from the stream.
+        rng = np.random.default_rng([self._entropy, paid]) if paid else deepcopy(self._rng)
+        self._loop = Loop(
+            self._method, self._brief, self._archive, rng, self._budget, self._batch_size
+        )
+        self._loops[:] = [self._loop]
 
     def _resume(self, journal: Journal) -> None:
-        entries, journal.entries = journal.entries, []
-        origin, searched = entries[-1].origin if entries else 0, set()
-        whole, wanted = self._variables.whole.any(), self._read.wanted
-        for entry in entries:
-            asked = entry.x if entry.asked is None else entry.asked
-            assert asked is not None
-            if (whole and not self._variables.holds(asked[None])[0]) or not self._allows(asked):
-                raise InputError(
-                    f"the journal holds the point {asked.tolist()}, which "
-                    f"{'integrality rules' if self._allows(asked) else 'the constraints rule'} "
-                    "out; name a new file"
-                )
-            sizes = entry.outputs.sizes
-            if math.isfinite(entry.y) and (sizes[0] > 0, sum(sizes[1:]) > 0) != wanted:
-                raise InputError(
-                    "the journal was made with other residuals or constraints; name a new file"
-                )
-            self._check_sizes(entry.y, entry.outputs, "a line of the journal")
-            key = key_of(asked)
-            if entry.x is None:
-                self._ready[key] = asked
-                continue
-            self._ready.pop(key, None)
-            if self._nfev >= origin and not entry.extra and key not in self._archive.rows:
-                searched.add(key)
-            self._archive.add(key, entry.x, entry.y, entry.epsilon, entry.outputs)
-            self._nfev += 1
-            self._early += entry.origin == self._nfev
-        self._driver.restart(min(origin, self._nfev))
-        self._driver.unreplayed, self._begun = searched, journal.resumed
-        self._driver.advance()
-        if self._driver.unreplayed and not self._has_converged():
-            self._driver.restart(self._nfev)  # Another version, method or seed wrote the file.
-        self._ready.update(self._driver.wanted)
+        """Replay the journal's last search. If that departs from it, all of it serves as data."""
+        contents = journal.contents
+        assert contents is not None
+        entries, contents.entries = contents.entries, []
+        self._restart(entries[: contents.first])
+        if journal.changed or not all(
+            self._replayed(e, journal) for e in entries[contents.first :]
+        ):
+            self._restart(entries)
+            self._begun = False
+            journal.begin()
+        if journal.doubted and "fun" in self._watched and not self._question.noisy:
+            self._check_constraints()
+        for stop in (Stop.TOL, Stop.TARGET):
+            if self._begun and stop.value in contents.notes:
+                self._loop.fill()  # The last stage comes to its end.
+            met, wanted = contents.notes.get(stop.value), getattr(self._brief, stop.value)
+            if met is not None and wanted is not None and met <= wanted and not journal.changed:
+                self._called_off = stop if wanted or stop is Stop.TARGET else None
 
-    def _allows(self, x: Floats) -> bool:
-        return self._constraints.polytope is None or bool(self._constraints.allow(x))
+    def _replayed(self, entry: Entry, journal: Journal) -> bool:
+        loop, archive = self._loop, self._archive
+        if entry.stage != "told" and (self._begun or entry.outcome is not None or entry.x is None):
+            self._begun = True
+            loop.fill()
+        if entry.x is None:
+            return loop.more() or loop.stop is not None
+        if entry.outcome is None:
+            loop.queue.append(archive.add(key_of(entry.x)))
+        elif entry.unasked:
+            self._add_unasked(entry)
+        else:
+            key = key_of(entry.x if entry.asked is None else entry.asked)
+            same = (
+                t for t in loop.queue if (t.key, t.seed, t.fresh) == (key, entry.seed, entry.fresh)
+            )
+            if (trial := next(same, None)) is None:
+                return False
+            self._settle(trial, entry.outcome, None if entry.asked is None else entry.x)
+            journal.stage = trial.stage, entry.stage
+        return True
 
-    def _check_sizes(self, value: float, outputs: Outputs, where: str) -> None:
-        if outputs is not NO_OUTPUTS and math.isfinite(value):
-            self._sizes = self._sizes or outputs.sizes
-            if outputs.sizes != self._sizes:
-                raise InputError(
-                    f"the numbers of residuals, inequalities and equalities were {self._sizes}, "
-                    f"but {where} has {outputs.sizes}"
-                )
+    def _check_constraints(self) -> None:
+        """Call constraints that may have changed, at the best point, since `x` must meet them."""
+        if (best := self._archive.ranking.lowest) is not None and best.reading is not None:
+            for each, stored in zip(self._question.constraints, best.reading.limited, strict=False):
+                assert each.fun is not None
+                now = each.read(each.fun(self._space.shown(best.x), *each.args))
+                size = np.abs(np.nan_to_num([each.low, each.high], posinf=0, neginf=0)).max()
+                if now.shape == stored.shape and not np.allclose(now, stored, 1e-9, 1e-12 * size):
+                    raise InputError(
+                        f"{each.name} gives {now.tolist()} at the journal's best point, where it "
+                        f"gave {stored.tolist()}; restore it and its limits, or name a new file"
+                    )
 
-    def _advance(self) -> None:
-        if not (self._driver.wanted or self._called_off or self._closed):
-            self._driver.advance()
-            for key, x in self._driver.wanted.items():
-                if key not in self._pending:
-                    self._ready[key] = x
-
-    def _restart(self, origin: int) -> None:
-        self._driver.restart(origin)
-        self._ready.clear()
-
-    def _spare(self) -> tuple[bytes, Floats]:
-        rng = self._driver.stream(1, self._nfev + len(self._pending))
-        with np.errstate(all="ignore"), ONE_THREAD:
-            for x in map(self._constraints.nearest, self._spares.candidates(rng)):
-                if (key := key_of(x)) not in self._archive.rows and key not in self._pending:
-                    if self._journal is not None:  # A replay of the search would not bring it back.
-                        self._journal.record(Entry(None, asked=x, origin=self._driver.origin))
-                    return key, x
-        raise OptscoutError("every point within the bounds is evaluated or under way")
-
-    def _asked_near(self, x: Floats, key: bytes) -> tuple[bytes, Floats] | None:
-        """The point asked for of which `x` is a rounded copy, if there is one."""
-        # A known point is news told twice, unless it can stand for one that was asked for since.
-        row = self._archive.rows.get(key, -1)
-        asked = [(k, point) for k, (point, known) in self._pending.items() if known > row]
-        if row < 0 and self._journal is not None and self._journal.resumed:
-            asked += self._ready.items()
-        with np.errstate(all="ignore"):
-            slack = np.maximum(self._variables.slack(x), 1e-300)
-            distances = [(np.abs(x - point) / slack).max() for _, point in asked]
-        return asked[np.argmin(distances)] if min(distances, default=2) <= 1 else None
+    def _record(self, entry: Entry) -> None:
+        if self._journal is not None:
+            self._journal.record(entry)
 
     def _announce(self) -> None:
+        archive = self._archive
         if self._draw is not None:
-            self._draw(self._nfev, self._archive.value)
-        if self._nfev >= self._budget or self._called_off:
-            self._release()
+            record = archive.ranking.record
+            self._draw(archive.paid, record if record < math.inf else math.nan)
         if self._callback is not None and not self._called_off:
             try:
-                answer = self._callback(result.so_far(self._archive, self._driver))
+                answer = self._callback(result.so_far(archive, self._space))
             except StopIteration:
                 answer = True
             if answer is True or answer is np.True_:
                 self._called_off = Stop.CALLBACK
-                self._release()
+        if self._called_off or archive.paid >= self._budget:
+            self._release()
 
     def _release(self) -> None:
-        self._held.close()
-        if self._journal is not None:  # A late value has taken the lock again.
-            self._journal.release()
+        if os.getpid() == self._process:
+            self._held.close()
+            if self._journal is not None:  # A late value has taken the lock again.
+                self._journal.release()
 
     def _check_open(self) -> None:
         if self._closed:
             raise OptscoutError("the session is closed; with a journal, a new one goes on from it")
+        if os.getpid() != self._process:
+            raise OptscoutError(
+                "this session belongs to the process that made it, and this is a fork of that; "
+                "ask and tell there, or make the session here"
+            )
 
 
-def _same(known: float, told: float) -> bool:
-    return known == told or (math.isnan(known) and not math.isfinite(told))
+def _end(loops: list[Loop]) -> None:
+    for loop in loops:
+        loop.end()
+
+
+def _close_in(process: int, held: ExitStack) -> None:
+    if os.getpid() == process:
+        held.close()

@@ -21,13 +21,15 @@ import cloudpickle
 import numpy as np
 
 from optscout.arrays import Floats
+from optscout.core.archive import Reading
 from optscout.errors import InputError
 from optscout.session import arguments
-from optscout.session.readings import Reader
+from optscout.session.question import Question
 
-Map: TypeAlias = Callable[[Callable[[Floats], Any], list[Floats]], Iterable[Any]]
+Job: TypeAlias = Floats | tuple[Floats, int]  # A point, and its seed if it takes one.
+Map: TypeAlias = Callable[[Callable[[Job], Any], list[Job]], Iterable[Any]]
 # Starts an evaluation, whose result is a value or a `Failure`.
-Submit: TypeAlias = Callable[[Floats], Future[Any]]
+Submit: TypeAlias = Callable[[Job], Future[Any]]
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 _sent = b""  # In a worker process, the pickled objective.
@@ -39,10 +41,12 @@ class WithArguments:
 
     fun: Callable[..., object]
     args: tuple[Any, ...]
-    read: Reader
+    question: Question
 
-    def __call__(self, x: Floats) -> object:
-        return self.read(x, self.fun(x.copy(), *self.args), "the objective must return")
+    def __call__(self, job: Job) -> float | Reading:
+        x, seed = (job[0], {"seed": job[1]}) if isinstance(job, tuple) else (job, {})
+        returned = self.fun(self.question.space.shown(x), *self.args, **seed)
+        return self.question.read(x, returned, "the objective must return")
 
 
 @dataclass(frozen=True)
@@ -122,21 +126,19 @@ def checked(workers: int | Map, executor: object, asynchronous: object) -> int |
     return workers if callable(workers) else count
 
 
-def mapped(
-    map_: Map, objective: WithArguments, points: list[Floats]
-) -> Iterator[tuple[Floats, Any]]:
-    """Each point with its value or its `Failure`, as soon as the map gives that."""
-    outcomes, missing = iter(map_(_task(objective), [x.copy() for x in points])), object()
+def mapped(map_: Map, objective: WithArguments, points: list[Job]) -> Iterator[Any]:
+    """Each point's value or its `Failure`, as soon as the map gives that."""
+    outcomes, missing = iter(map_(_task(objective), list(points))), object()
     for x in [*points, None]:
-        outcome = next(outcomes, missing)
+        outcome: Any = next(outcomes, missing)
         if (outcome is missing) != (x is None):
             raise InputError(f"workers must return one value for each of its {len(points)} points")
         if x is not None:
             # Dask's map gives futures.
-            yield x, outcome.result() if hasattr(outcome, "add_done_callback") else outcome
+            yield outcome.result() if hasattr(outcome, "add_done_callback") else outcome
 
 
-def _task(fun: WithArguments) -> Callable[[Floats], object]:
+def _task(fun: WithArguments) -> Callable[[Job], object]:
     """Dask answers a call that it has seen from memory, so no two tasks are alike."""
     return partial(_guarded, fun, nonce=uuid.uuid4().hex)
 
@@ -162,7 +164,7 @@ def _as_future(job: Any) -> Future[Any]:
     return future
 
 
-def _guarded(fun: Callable[[Floats], object], x: Floats, nonce: str = "") -> object:
+def _guarded(fun: Callable[[Job], object], x: Job, nonce: str = "") -> object:
     try:
         return fun(x)
     except Exception as error:
@@ -218,7 +220,7 @@ def _serve(sent: bytes, parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _in_worker(x: Floats) -> object:
+def _in_worker(x: Job) -> object:
     """A generator that `fun` draws from gets a stream of its own, or all workers' noise is one.
 
     One that `fun` only copies, as scikit-learn does, is part of the function and stays as it is.

@@ -6,6 +6,9 @@ from typing import Any, cast
 
 import pandas as pd
 
+from optscout.auto.learning import learn
+from optscout.auto.policy import FILE_NAME, Policy
+from optscout.auto.schedule import Schedule
 from optscout.errors import DataWarning, InputError
 from optscout.formats.aslib_export import write_scenario
 from optscout.formats.coco_export import write_coco
@@ -19,9 +22,6 @@ from optscout.study.experiments.selector.trials import dataset
 from optscout.study.imports import PROBLEM
 from optscout.study.measurements import Measurements, load_measurements
 from optscout.study.plan import Plan
-from optscout.switching.learning import learn
-from optscout.switching.policy import FILE_NAME, Policy
-from optscout.switching.schedule import Schedule
 from optscout.workspace.workspace import Workspace
 
 

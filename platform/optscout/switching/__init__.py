@@ -1,1 +1,1 @@
-"""Optimizers made of optimizers, and their training."""
+"""The scout."""

@@ -1,6 +1,7 @@
 """What it takes to run another library's minimizer fairly, quietly and to the end of a budget."""
 
 import math
+import os
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,8 +9,8 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import count
 from queue import SimpleQueue
-from threading import Thread, current_thread
-from typing import ClassVar, NoReturn
+from threading import Lock, Thread, current_thread
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
@@ -45,32 +46,27 @@ class Adapter(BuiltIn):
         self._restart(function, rng)
 
     def search(self, box: Box, rng: np.random.Generator, start: Start | None = None) -> Search:
-        """The same run, a point at a time. Closing it ends the thread that the library is in."""
-        asked: SimpleQueue[Floats | BaseException] = SimpleQueue()
-        told: SimpleQueue[float | None] = SimpleQueue()
+        """The same run, a point at a time."""
+        return in_thread(
+            lambda f: self._restart(Standardised(f, box, start, self.differences), rng)
+        )
 
-        def evaluate(x: Floats) -> float:
-            asked.put(x)
-            if (value := told.get()) is None:
-                raise RunEnded
-            return value
-
-        def run() -> None:
-            try:
-                self._restart(Standardised(evaluate, box, start, self.differences), rng)
-            except BaseException as error:
-                asked.put(error)
-
-        thread = Thread(target=run, name=f"optscout-{type(self).__name__}", daemon=True)
-        thread.start()
-        try:
-            while not isinstance(x := asked.get(), BaseException):
-                told.put((yield x))
-            raise x
-        finally:
-            told.put(None)
-            if thread is not current_thread():
-                thread.join(_UNWINDING)
+    def constrained(
+        self,
+        box: Box,
+        rng: np.random.Generator,
+        start: Start,
+        value: Callable[[Floats], float],
+        constraints: Callable[[Floats], tuple[Floats, Floats]],
+    ) -> NoReturn:
+        """A run under constraints, which give the values of g ≤ 0 and of h = 0."""
+        function = Standardised(value, box, start, self.differences)
+        g, h = constraints(start.x)
+        if len(g):
+            function.constraint = lambda z: constraints(function.to_box(z))[0]
+        if len(h):
+            function.equality = lambda z: constraints(function.to_box(z))[1]
+        self._restart(function, rng)
 
     def _restart(self, function: "Standardised", rng: np.random.Generator) -> NoReturn:
         with function.quiet:
@@ -109,6 +105,40 @@ class FromPoint(Adapter):
         super()._restart(function, rng)
 
 
+def in_thread(solve: Callable[[Callable[[Floats], Any]], object]) -> Search:
+    """`solve(f)` as a search, where f takes a point or a batch. Closing it ends the thread."""
+    asked: SimpleQueue[Floats | BaseException] = SimpleQueue()
+    told: SimpleQueue[Any] = SimpleQueue()
+    one_at_a_time, process = Lock(), os.getpid()
+
+    def evaluate(x: Floats) -> Any:
+        with one_at_a_time:
+            asked.put(x)
+            if (value := told.get()) is None:
+                told.put(None)
+                raise RunEnded
+            return value
+
+    def run() -> None:
+        try:
+            asked.put(_Returned(solve(evaluate)))
+        except BaseException as error:
+            asked.put(error)
+
+    thread = Thread(target=run, name="optscout-search", daemon=True)
+    thread.start()
+    try:
+        while not isinstance(x := asked.get(), BaseException):
+            told.put((yield x))
+        if isinstance(x, _Returned):
+            return str(x.args[0])
+        raise x
+    finally:
+        told.put(None)
+        if thread is not current_thread() and os.getpid() == process:
+            thread.join(_UNWINDING)
+
+
 def _once_at_start(objective: Objective, start: Start, x: Floats) -> float:
     """The value of `x`. Most libraries begin by asking for the start, which is already paid for."""
     if objective.evaluations == 1 and start.values is not None:
@@ -135,8 +165,8 @@ class Standardised:
         Where this run begins and how far it should first reach, in these coordinates.
     epsilon : float
         The values' precision when this run began.
-    constraint : callable, optional
-        g in these coordinates, where the problem asks for g ≤ 0.
+    constraint, equality : callable, optional
+        g and h in these coordinates, where the problem asks for g ≤ 0 and h = 0.
     """
 
     def __init__(
@@ -153,11 +183,15 @@ class Standardised:
         self._least, self._greatest = math.inf, -math.inf
         self._best: Floats | None = None
         self.constraint: Callable[[Floats], Floats] | None = None
+        self.equality: Callable[[Floats], Floats] | None = None
 
-    def __call__(self, z: Floats) -> float:
+    def to_box(self, z: Floats) -> Floats:
         if not np.isfinite(z).all():
             raise _Diverged
-        x = self.frame.to_box(z)
+        return self.frame.to_box(z)
+
+    def __call__(self, z: Floats) -> float:
+        x = self.to_box(z)
         self.quiet.__exit__()
         try:
             value = self._objective(x)
@@ -177,6 +211,10 @@ class Standardised:
             self.epsilon = self._precision.epsilon
             raise _Rounded(self._best)
         return value
+
+
+class _Returned(BaseException):
+    """Carries what a thread's optimizer returned."""
 
 
 class _Diverged(BaseException):

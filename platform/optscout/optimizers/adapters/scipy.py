@@ -110,25 +110,21 @@ class COBYQA(_SciPy, FromPoint):
         # The trust region is a ball, so the coordinates are stretched to make the first one fit.
         scale = 1.0 if function.step is None else np.minimum(function.step, REACH)
 
-        def unlocked(u: Floats) -> float:
-            if lock is None:
-                return function(scale * u)
-            lock.release()
-            try:
-                return function(scale * u)
-            finally:
-                lock.acquire()
+        def unlocked(f: Callable[[Floats], Any]) -> Callable[[Floats], Any]:
+            def call(u: Floats) -> Any:
+                if lock is None:
+                    return f(scale * u)
+                lock.release()
+                try:
+                    return f(scale * u)
+                finally:
+                    lock.acquire()
 
-        u = _start(function, rng) / scale
-        _descend(
-            unlocked,
-            u,
-            "COBYQA",
-            function.hard,
-            REACH / scale,
-            _constraints(function, scale),
-            final_tr_radius=1e-8,
-        )
+            return call
+
+        u, constraints = _start(function, rng) / scale, _constraints(function, unlocked)
+        limits = function.hard, REACH / scale
+        _descend(unlocked(function), u, "COBYQA", *limits, constraints, final_tr_radius=1e-8)
 
 
 @dataclass(frozen=True)
@@ -185,11 +181,13 @@ def _differences(function: Standardised) -> dict[str, Any]:
     return {} if function.epsilon == DOUBLE else {"eps": math.sqrt(function.epsilon)}
 
 
-def _constraints(function: Standardised, scale: float | Floats = 1.0) -> tuple[Any, ...]:
+def _constraints(
+    function: Standardised, wrap: Callable[[Any], Any] = lambda f: f
+) -> tuple[Any, ...]:
     from scipy.optimize import NonlinearConstraint
 
-    g = function.constraint
-    return (NonlinearConstraint(lambda u: g(scale * u), -np.inf, 0),) if g else ()
+    sides = (function.constraint, -np.inf), (function.equality, 0.0)
+    return tuple(NonlinearConstraint(wrap(f), low, 0) for f, low in sides if f)
 
 
 def _start(function: Standardised, rng: np.random.Generator) -> Floats:

@@ -10,7 +10,7 @@ from optscout.arrays import Floats, Ints
 from optscout.errors import InputError
 from optscout.optimizers.base import Search, Start
 from optscout.optimizers.cma.cma_es import CMAES, Restarting
-from optscout.optimizers.cma.space import Space
+from optscout.optimizers.cma.folding import Folding
 
 if TYPE_CHECKING:
     from optscout.optimizers.cma.core import CMA
@@ -62,7 +62,7 @@ class ACMES(Restarting):
         self,
         cma: "CMA",
         stops: "Stops",
-        space: Space,
+        space: Folding,
         rng: np.random.Generator,
         start: Start | None,
     ) -> Search:

@@ -10,7 +10,7 @@ import numpy as np
 
 from optscout.errors import InputError
 from optscout.optimizers.base import Resumable, Search, Start
-from optscout.optimizers.cma.space import Gaussian, Space
+from optscout.optimizers.cma.folding import Folding, Gaussian
 from optscout.problems.problem import Box
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Restarting(Resumable):
             raise InputError(f"step_tolerance must lie in [0, 1), not {self.step_tolerance!r}")
 
     def search(self, box: Box, rng: np.random.Generator, start: Start | None = None) -> Search:
-        space = Space(box)
+        space = Folding(box)
         size = self.population_size or default_population(box.dimension)
         for _ in range(self.restarts + 1):
             cma, stops = launch(
@@ -63,7 +63,7 @@ class Restarting(Resumable):
         self,
         cma: "CMA",
         stops: "Stops",
-        space: Space,
+        space: Folding,
         rng: np.random.Generator,
         start: Start | None,
     ) -> Search:
@@ -81,7 +81,7 @@ class CMAES(Restarting):
         self,
         cma: "CMA",
         stops: "Stops",
-        space: Space,
+        space: Folding,
         rng: np.random.Generator,
         start: Start | None,
     ) -> Search:
@@ -89,7 +89,7 @@ class CMAES(Restarting):
 
 
 def evolve(
-    cma: "CMA", stops: "Stops", space: Space, rng: np.random.Generator, budget: float = math.inf
+    cma: "CMA", stops: "Stops", space: Folding, rng: np.random.Generator, budget: float = math.inf
 ) -> Search:
     """Evaluate whole generations until a stop, or until another would exceed `budget`."""
     while True:
@@ -104,7 +104,7 @@ def evolve(
 
 
 def launch(
-    space: Space,
+    space: Folding,
     start: Gaussian,
     population_size: int,
     active: bool,

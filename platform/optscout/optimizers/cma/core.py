@@ -20,7 +20,7 @@ import numpy as np
 
 from optscout.arrays import Floats, Ints
 from optscout.compiled import kernel
-from optscout.optimizers.cma.space import Gaussian
+from optscout.optimizers.cma.folding import Gaussian
 
 
 class CMA:

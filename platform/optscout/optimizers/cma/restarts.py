@@ -6,7 +6,7 @@ import numpy as np
 
 from optscout.optimizers.base import Resumable, Search, Start
 from optscout.optimizers.cma.cma_es import CMAES, default_population, evolve, launch
-from optscout.optimizers.cma.space import Space
+from optscout.optimizers.cma.folding import Folding
 from optscout.problems.problem import Box
 
 _LARGE_RESTARTS = 9
@@ -30,7 +30,7 @@ class BipopCMAES(Resumable):
     )
 
     def search(self, box: Box, rng: np.random.Generator, start: Start | None = None) -> Search:
-        space = Space(box)
+        space = Folding(box)
         default = default_population(box.dimension)
         cma, stops = launch(space, space.first_start(rng, start), default, False, **_TOLERANCES)
         yield from evolve(cma, stops, space, rng)

@@ -15,7 +15,7 @@ from optscout.arrays import Floats
 from optscout.optimizers.base import Search, Start
 from optscout.optimizers.cma.acm import best_distinct
 from optscout.optimizers.cma.cma_es import CMAES, Restarting, evolve
-from optscout.optimizers.cma.space import Space
+from optscout.optimizers.cma.folding import Folding
 
 if TYPE_CHECKING:
     from optscout.optimizers.cma.core import CMA
@@ -53,7 +53,7 @@ class SAACMES(Restarting):
         self,
         cma: "CMA",
         stops: "Stops",
-        space: Space,
+        space: Folding,
         rng: np.random.Generator,
         start: Start | None,
     ) -> Search:

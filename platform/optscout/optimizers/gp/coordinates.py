@@ -3,7 +3,7 @@
 import numpy as np
 
 from optscout.arrays import Bools, Floats
-from optscout.optimizers.cma.space import Space
+from optscout.optimizers.cma.folding import Folding
 
 # Tuned: the search has closed in on a face once its deviation is below this many folding margins.
 _CLOSE_TO_FACE = 2
@@ -16,7 +16,7 @@ class ModelCoordinates:
     smooth in the folded space, so there the model works in it.
     """
 
-    def __init__(self, space: Space, mean: Floats, deviations: Floats) -> None:
+    def __init__(self, space: Folding, mean: Floats, deviations: Floats) -> None:
         self._space = space
         self._at_face: Bools = np.zeros(len(mean), dtype=bool)
         if space.box.hard:

@@ -10,7 +10,7 @@ from optscout.arrays import Floats, Ints
 from optscout.optimizers.base import Search, Start
 from optscout.optimizers.cma.cma_es import default_population
 from optscout.optimizers.cma.core import CMA
-from optscout.optimizers.cma.space import Gaussian, Space
+from optscout.optimizers.cma.folding import Folding, Gaussian
 from optscout.optimizers.cma.stops import Stops
 from optscout.optimizers.gp.coordinates import ModelCoordinates
 from optscout.optimizers.gp.model import GPModel
@@ -69,7 +69,7 @@ class GPRun:
 
     def __init__(
         self,
-        space: Space,
+        space: Folding,
         begin: Gaussian,
         known: Start | None,
         population: int,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Generator
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,14 @@ _ATTEMPTS, _RESCALING = 3, 20.0  # For a probe that fails, or changes nothing.
 def size_of(x0: Floats, box: Box) -> Floats:
     """Each coordinate's order of magnitude, as far as a start tells it. Zero tells nothing."""
     largest = float(np.abs(x0).max()) or 1.0
-    return np.where(x0 == 0, largest, np.maximum(np.abs(x0), np.minimum(box.width / 1e3, largest)))
+    # A small coordinate may be so by chance, but in a vast box it may have its own unit.
+    least = np.where(box.width / 1e6 < largest, box.width / 1e3, 1e2 * np.abs(x0))
+    return np.where(x0 == 0, largest, np.maximum(np.abs(x0), np.minimum(least, largest)))
+
+
+def longest_probes(box: Box) -> Floats:
+    """How far a probe that shows no change is lengthened, since a start may be nearly 0."""
+    return np.minimum(box.width / 1e3, 1.0)
 
 
 def first_steps(x0: Floats, box: Box) -> Floats:
@@ -52,18 +60,25 @@ class AxisProbes:
 
     def search(self, at_once: bool = False) -> Search:
         """Go on from each improvement or, to keep several workers busy, ask for all `at_once`."""
+        axes, box = np.arange(len(self.x)), self._box
         if at_once:
-            x, value, d = self.x, self.value, len(self.x)
-            self._positions[1:] = x + self._steps, [self._second(i, x, False) for i in range(d)]
-            points = np.where(np.eye(d, dtype=bool), self._positions[1:, None], x).reshape(-1, d)
+            value, points = self.value, self.stencil()
             values = np.minimum((yield points), HUGE)
-            self._rises[1:] = values.reshape(2, d) - value
+            self._rises[1:] = values.reshape(2, -1) - value
             for point, found in zip(points, values.tolist(), strict=True):
                 self._add(point, found)
-        else:
-            for i in range(len(self.x)):
-                yield from self._probe(i)
+            flat = (np.abs(self._rises) <= box.precision.visible * abs(value)).all(axis=0)
+            axes = axes[flat & (np.abs(self._steps) < longest_probes(box))]
+            self._positions[0, axes] = self.x[axes]
+        for i in axes.tolist():
+            yield from self._probe(i)
         return "every axis is probed"
+
+    def stencil(self) -> Floats:
+        """The points (2·d, d) that are asked for at once."""
+        x, d = self.x, len(self.x)
+        self._positions[1:] = x + self._steps, [self._second(i, x, False) for i in range(d)]
+        return np.where(np.eye(d, dtype=bool), self._positions[1:, None], x).reshape(-1, d)
 
     def steps(self) -> Floats:
         """Semi-axes (d,) for a trust region: about equally curved, and as long as Cauchy's step."""
@@ -99,12 +114,15 @@ class AxisProbes:
 
     def _probe(self, i: int) -> Generator[Floats, Any, None]:
         x, value, box = self.x, self.value, self._box
-        for attempt in range(_ATTEMPTS):
+        for attempt in count(1):
             rise = (yield from self._move(x, i, 1, x[i] + self._steps[i])) - value
-            step, flat = abs(self._steps[i]), abs(rise) <= 1e3 * box.precision.epsilon * abs(value)
-            if attempt == _ATTEMPTS - 1 or not flat or step >= box.width[i] / 4:
+            step, room = abs(self._steps[i]), longest_probes(box)[i] / abs(self._steps[i])
+            if abs(rise) > box.precision.visible * abs(value) or step >= box.width[i] / 4:
                 break
-            self._steps[i] *= min(_RESCALING, box.width[i] / 4 / step)
+            if attempt >= _ATTEMPTS and room < 2:
+                break
+            factor = max(_RESCALING, min(_RESCALING**attempt, room))
+            self._steps[i] *= min(factor, box.width[i] / 4 / step)
         second = yield from self._move(x, i, 2, self._second(i, x, rise < 0))
         self._rises[1:, i] = rise, second - value
 

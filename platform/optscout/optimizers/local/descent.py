@@ -13,7 +13,7 @@ import numpy as np
 
 from optscout.arrays import Floats
 from optscout.optimizers.base import CONVERGED, SETTLED, Search
-from optscout.optimizers.cma.space import Space
+from optscout.optimizers.cma.folding import Folding
 
 _GRADIENT_RANGE = 1e-100, 1e100  # Within it, no product overflows.
 _FIRST_DIFFERENCE, _FIRST_STEP = 1e-5, 3.0  # In inherited steps.
@@ -27,7 +27,7 @@ _SETTLED = 0.01  # Four steps' gain, as a share of the distance from the record.
 class Descent:
     """BFGS in product form, from `x` and its `value`, with the rows of `steps` as its frame."""
 
-    def __init__(self, space: Space, x: Floats, value: float, steps: Floats) -> None:
+    def __init__(self, space: Folding, x: Floats, value: float, steps: Floats) -> None:
         self._space, self._point, self._value, self._steps = space, space.unfold(x), value, steps
 
     def search(self, record: float = math.inf) -> Search:

@@ -10,7 +10,7 @@ import numpy as np
 
 from optscout.arrays import Floats
 from optscout.optimizers.base import Resumable, Search, Start
-from optscout.optimizers.cma.space import Space
+from optscout.optimizers.cma.folding import Folding
 from optscout.optimizers.local.axes import HUGE, AxisProbes, first_steps
 from optscout.optimizers.local.quasi_newton import QuasiNewtonRun
 from optscout.optimizers.local.trust_region.run import TrustRegionRun
@@ -44,15 +44,21 @@ class TrustRegion(_Multistart):
 
     family = "trust-region"
     citation = "optscout (2026). A trust region on Taylor-series priors; see docs/optimizers.md."
+    revision = 2
 
     def _descend(self, box: Box, rng: np.random.Generator, start: Start, steps: Floats) -> Search:
         assert start.values is not None
+        assert start.points is not None
         if (frame := known_frame(box, start, steps)) is not None:
-            run = yield from around(box, start, frame)
+            run = TrustRegionRun(box, start.x, start.values[-1:], frame)
+            run.learn(start.points[:-1], start.values[:-1, None])
+            run.probe()
         else:
             probes = AxisProbes(box, start.x, float(start.values[-1]), steps)
             yield from probes.search()
-            run = after(probes, box, start)
+            points, values = np.array(probes.points), np.array(probes.values)
+            run = TrustRegionRun.among(box, points, values, np.diag(probes.steps()))
+            run.learn(start.points[:-1], start.values[:-1, None])
         return (yield from run.search(rng))
 
 
@@ -79,7 +85,7 @@ def opening_steps(box: Box, start: Start | None) -> Floats:
     if start is None:
         return WIDE_STEP * box.width
     if start.covariance is not None or start.step is not None:
-        return Space(box).first_start(np.random.default_rng(0), start).deviations / 2
+        return Folding(box).first_start(np.random.default_rng(0), start).deviations / 2
     return first_steps(start.x, box)
 
 
@@ -101,39 +107,10 @@ def known_frame(box: Box, start: Start, steps: Floats) -> Floats | None:
     assert start.values is not None
     d = box.dimension
     if start.covariance is not None:
-        begin = Space(box).first_start(np.random.default_rng(0), start)
+        begin = Folding(box).first_start(np.random.default_rng(0), start)
         return np.asarray(np.linalg.cholesky(begin.correlation).T * begin.deviations)
     offsets = (start.points[start.values < HUGE] - start.x) / steps
     distances = np.sort(np.linalg.norm(offsets, axis=1))
     if len(distances) <= 3 * d or not 0 < distances[3 * d] < 3 * math.sqrt(d):
         return None
     return np.diag(steps * distances[3 * d] / math.sqrt(d))
-
-
-def around(
-    box: Box, start: Start, frame: Floats, batch_size: int = 1
-) -> Generator[Floats, Any, TrustRegionRun]:
-    """A trust region with this frame, once a short step along each axis has shown the gradient."""
-    assert start.points is not None
-    assert start.values is not None
-    points = start.x + np.stack([frame, -frame]) / 5
-    if box.hard:
-        inside = np.clip(points, box.lower, box.upper)
-        cut = np.abs((inside - points) / box.width).max(axis=2)
-        points = np.where((cut[0] <= cut[1])[:, None], *inside)
-    else:
-        points = points[0]
-    values = np.append(start.values, (yield points))
-    return TrustRegionRun(box, np.vstack([start.points, points]), values, frame, batch_size)
-
-
-def after(
-    probes: AxisProbes, box: Box, known: Start | None = None, batch_size: int = 1
-) -> TrustRegionRun:
-    """A trust region that goes on from the probes, and learns from earlier points too."""
-    points, values = np.array(probes.points), np.array(probes.values)
-    if known is not None and known.points is not None and known.values is not None:
-        worse = known.values[:-1] > probes.value  # The last is the probes' own start.
-        points = np.vstack([known.points[:-1][worse], points])
-        values = np.append(known.values[:-1][worse], values)
-    return TrustRegionRun(box, points, values, np.diag(probes.steps()), batch_size)

@@ -38,19 +38,21 @@ def is_separable(points: Floats, values: Floats) -> Generator[Floats, Any, bool]
     return True
 
 
-def brent_step(box: Box, x: Floats, value: float, patience: int, dip: float = 1e-3) -> Search:
+def brent_step(
+    box: Box, x: Floats, value: float, patience: int, dip: float = 1e-3, region: Box | None = None
+) -> Search:
     """Search all axes through `x` at once, until `patience` rounds bring no improvement.
 
     After Baudiš and Pošík (2015), each axis takes a parabolic step where one promises an
     improvement, and otherwise a STEP bisection. Here a round moves every axis from the same point,
     so that it is one batch, and then evaluates the point that joins the improvements. STEP aims
-    below the best value by `dip` times the lower quartile of an axis's heights.
+    below the best value by `dip` times the lower quartile of an axis's heights. It begins with a
+    `region` of the box, which an axis leaves where it still falls at the end.
     """
-    x = x.copy()
-    lines = [
-        _Line(float(low), float(high), box.hard, float(t), dip)
-        for low, high, t in zip(box.lower, box.upper, x, strict=True)
-    ]
+    x, region = x.copy(), region or box
+    reach = 0.0 if box.hard else 1e3 * box.width
+    ends = np.column_stack([region.lower, region.upper, box.lower - reach, box.upper + reach])
+    lines = [_Line(each, t, dip) for each, t in zip(ends.tolist(), x.tolist(), strict=True)]
     rounds = idle = 0
     while idle < max(patience, rounds / 2):
         rounds += 1
@@ -75,9 +77,9 @@ def brent_step(box: Box, x: Floats, value: float, patience: int, dip: float = 1e
 class _Line:
     """One axis: positions in ascending order, and their heights above the best of them."""
 
-    def __init__(self, low: float, high: float, hard: bool, position: float, dip: float) -> None:
-        self._ends, self._hard, self._dip = (low, high), hard, dip
-        self._resolution = max(_RESOLUTION * (high - low), 4 * math.ulp(position))
+    def __init__(self, ends: list[float], position: float, dip: float) -> None:
+        self._ends, self._limits, self._dip = ends[:2], ends[2:], dip
+        self._resolution = max(_RESOLUTION * (ends[1] - ends[0]), 4 * math.ulp(position))
         self._t, self._h, self._best = [position], [0.0], position
 
     def add(self, position: float, height: float) -> None:
@@ -110,9 +112,13 @@ class _Line:
     def _beside_best(self, t: Floats, h: Floats, best: int, noise: float) -> float | None:
         """Brent's step: to the vertex of the best point's parabola, or else a golden section."""
         if best in (0, len(t) - 1):
-            inner = 1 if best == 0 else -2
-            beyond = not self._hard and abs(t[best] - t[inner]) < 1e3 * np.ptp(self._ends)
-            return float(3 * t[best] - 2 * t[inner]) if beyond and h[inner] > noise else None
+            inner, last = (1, slice(3)) if best == 0 else (-2, slice(-3, None))
+            (vertex,), (depth,) = _parabolas(t[last], h[last])
+            stride = (vertex - t[best]) / (t[best] - t[inner]) if depth < 0 else 10.0
+            step = t[best] + min(stride, 1e3) * (t[best] - t[inner])
+            return (
+                float(np.clip(step, self._limits[0], self._limits[1])) if h[inner] > noise else None
+            )
         if max(h[best - 1], h[best + 1]) <= 10 * noise:
             return None
         left, right = t[best] - t[best - 1], t[best + 1] - t[best]

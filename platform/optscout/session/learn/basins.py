@@ -3,9 +3,9 @@
 import numpy as np
 
 from optscout.arrays import Floats
+from optscout.auto.prior.file import Basin
 from optscout.session.learn.curvature import typical
 from optscout.session.learn.sources import Earlier
-from optscout.switching.prior.file import Basin
 
 
 def basins(problems: list[Earlier]) -> list[Basin]:

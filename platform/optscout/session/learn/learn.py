@@ -10,12 +10,12 @@ from typing import TypeAlias
 
 import numpy as np
 
+from optscout.auto.prior.file import Prior
 from optscout.errors import DataWarning, InputError
 from optscout.session import arguments
 from optscout.session.learn.basins import basins
 from optscout.session.learn.report import report
 from optscout.session.learn.sources import Earlier, from_journal, from_workspace
-from optscout.switching.prior.file import Prior
 
 Location: TypeAlias = str | os.PathLike[str]
 

@@ -6,8 +6,8 @@ from collections import Counter
 import numpy as np
 
 from optscout.arrays import Floats
+from optscout.auto.prior.file import Prior
 from optscout.session.learn.sources import Earlier
-from optscout.switching.prior.file import Prior
 
 _OUTLYING = 10.0  # Median absolute deviations.
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from optscout.arrays import Floats
 from optscout.catalog import KINDS
-from optscout.errors import InputError
+from optscout.core.archive import points_of
 from optscout.optimizers.local.axes import HUGE
 from optscout.session import journal
 from optscout.session.learn.curvature import hessian
@@ -49,31 +49,25 @@ class Earlier:
 
 def from_journal(path: Path) -> Earlier | None:
     """None if no feasible evaluation worked. It takes no lock, so the run may still be going on."""
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read the journal {path}: {error.strerror}") from error
-    entries, stages = [e for e in journal.parse(path, content)[1] if e.x is not None], [""]
-    for entry in entries:
-        stages.append(entry.stage or stages[-1])
-    works = [i for i, e in enumerate(entries) if abs(e.y) < HUGE and e.outputs.feasible]
-    if not works:
+    if (found := journal.read(path)) is None:
         return None
-    points, values = (
-        np.array([entries[i].x for i in works]),
-        np.array([entries[i].y for i in works]),
-    )
-    x, value = points[values.argmin()], float(values.min())
+    question, archive, stages = found
+    best, trials = archive.ranking.best, archive.told
+    if best is None or best.violation or not abs(best.value) < HUGE:
+        return None
+    works = [t for t in trials if abs(t.value) < HUGE and not t.violation]
+    x, value = best.trials[0].x, best.value
+    points, values = points_of(works, len(x)), np.array([trial.value for trial in works])
     offsets, rises = points - x, values - value
     near = rises <= _NEARLY * np.median(rises[: 2 * len(x) + 1])
-    solver = stages[1 + works[int(near.argmax())]]
+    solver = stages[works[int(near.argmax())].id][1]
     # Whole numbers are held near the best point, and so is a coordinate that presses on a bound.
     whole = (points == np.rint(points)).all(axis=0)
     pressed = (x == points.min(axis=0)) | (x == points.max(axis=0))
-    rounding = max(entry.epsilon for entry in entries) * abs(value)
-    h = hessian(offsets, rises, rounding, ~whole & ~pressed)
+    rounding = archive.precision.epsilon * abs(value)
+    h = None if question.noisy else hessian(offsets, rises, rounding, ~whole & ~pressed)
     reach = 0.0 if h is None else _reach(h, offsets, rises)
-    return Earlier(str(path), len(entries), x, value, solver, _is_population(solver), h, reach)
+    return Earlier(str(path), len(trials), x, value, solver, _is_population(solver), h, reach)
 
 
 def from_workspace(location: str) -> list[Earlier]:

@@ -9,7 +9,6 @@ import numpy as np
 from optscout.core.values import as_value
 from optscout.errors import InputError
 from optscout.problems import own
-from optscout.problems.lattice import Lattice
 from optscout.problems.objective import Objective
 from optscout.problems.problem import Box, Problem
 from optscout.problems.suites import SUITES
@@ -56,8 +55,9 @@ class ProblemId:
         lower, upper = np.broadcast_to(self.own.bounds, (self.dimension, 2)).T.copy()
         start = np.resize(self.own.start, self.dimension) if self.own.start else None
         whole = np.resize(self.own.integrality, self.dimension)
-        lattice = Lattice(whole) if whole.any() else None
-        box = Box(lower, upper, self.own.hard_bounds, start=start, lattice=lattice)
+        box = Box(
+            lower, upper, self.own.hard_bounds, start=start, whole=whole if whole.any() else None
+        )
         made, first = own.problem(self.code.load(), self.own.returns, box), None
         if start is not None and self.own.relative_targets:
             first = as_value(made.function(start))

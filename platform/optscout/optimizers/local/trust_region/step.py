@@ -1,4 +1,4 @@
-"""The trust-region subproblem: a quadratic's minimum within a ball and linear limits."""
+"""A quadratic's minimum within a ball and linear limits."""
 
 import math
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from optscout.arrays import Floats, Ints
 
 _SECULAR_STEPS, _NEAR_THE_SPHERE = 12, 1.02
 _RELEASES = 3  # Each costs a decomposition, and the next iteration can release more.
+_SHARE_OF_THE_GAP = 0.3  # Tuned: how far from the points that work a `wall` stands.
 
 
 class Limits(NamedTuple):
@@ -18,12 +19,22 @@ class Limits(NamedTuple):
     low: Floats
     high: Floats
 
+    def sides(self, z: Floats) -> Ints:
+        """For each limit, −1 if z lies on the low side, 1 on the high side, or else 0."""
+        at = z @ self.normals
+        return (self.high - at < 1e-9).astype(np.int64) - (at - self.low < 1e-9)
 
-def lowest(g: Floats, h: Floats, limits: Limits, radius: float = 1.0) -> tuple[Floats, Ints]:
-    """Minimise gᵀz + ½·zᵀHz by a primal active set (Nocedal and Wright, 2006, section 16.5).
+    def within(self, z: Floats, basis: Floats) -> "Limits":
+        """The limits of u, where the step is z + u·basis."""
+        normals, at = basis @ self.normals, z @ self.normals
+        norms = np.linalg.norm(normals, axis=0)
+        kept = norms > 1e-9 * norms.max(initial=0.0)
+        low, high = np.minimum(self.low - at, 0), np.maximum(self.high - at, 0)
+        return Limits(*(each[..., kept] / norms[kept] for each in (normals, low, high)))
 
-    Returns z, and for each limit −1 if z is held at the low side, 1 at the high side, or else 0.
-    """
+
+def lowest(g: Floats, h: Floats, limits: Limits, radius: float = 1.0) -> Floats:
+    """Minimise gᵀz + ½·zᵀHz by a primal active set (Nocedal and Wright, 2006, section 16.5)."""
     normals, low, high = limits
     z, side = np.zeros(len(g)), (high <= 0).astype(np.int64) - (low >= 0)
     if side.any():
@@ -45,7 +56,7 @@ def lowest(g: Floats, h: Floats, limits: Limits, radius: float = 1.0) -> tuple[F
         if pull.max() <= 0:
             break
         side[pull.argmax()], releases = 0, releases + 1
-    return z, side
+    return z
 
 
 def aside(direction: Floats, g: Floats, limits: Limits, length: float) -> Floats:
@@ -53,9 +64,9 @@ def aside(direction: Floats, g: Floats, limits: Limits, length: float) -> Floats
     if g @ direction > 0:
         direction = -direction
     flat = np.zeros((len(g), len(g)))
-    z = lowest(-direction, flat, limits, length)[0]
+    z = lowest(-direction, flat, limits, length)
     if z @ direction < length / 2:
-        back = lowest(direction, flat, limits, length)[0]
+        back = lowest(direction, flat, limits, length)
         return back if -back @ direction > z @ direction else z
     return z
 
@@ -99,3 +110,27 @@ def _in_ball(g: Floats, h: Floats, radius: float) -> tuple[Floats, float]:
     if curvatures[0] < -tiny and length < radius:
         s[0] = math.copysign(math.sqrt(radius**2 - length**2 + s[0] ** 2), s[0])
     return axes @ s, mu
+
+
+def wall(working: Floats, failed: Floats) -> tuple[Floats, float] | None:
+    """The edge of a region in which evaluations fail, as a plane a·z = b > 0 with |a| = 1.
+
+    It is normal to the shortest way between the two sets' convex hulls, which gives the widest
+    margin (Bennett and Bredensteiner, 2000). Where failures strike at random there is none.
+    """
+    if not len(failed):
+        return None
+    from scipy.optimize import nnls
+
+    working = np.vstack([np.zeros(failed.shape[1]), working[(working**2).sum(axis=1) < 16]])
+    signed = np.vstack([failed, -working]).T
+    is_failure = np.arange(signed.shape[1]) < len(failed)
+    # Each set's weights are to sum to 1, which two heavy rows demand.
+    system, right = np.vstack([signed, 1e3 * is_failure, 1e3 * ~is_failure]), np.zeros(len(signed))
+    try:
+        normal = signed @ nnls(system, np.append(right, [1e3, 1e3]))[0]
+    except RuntimeError:
+        return None
+    normal /= np.linalg.norm(normal) + 1e-300
+    inner, outer = float((working @ normal).max()), float((failed @ normal).min())
+    return (normal, inner + _SHARE_OF_THE_GAP * (outer - inner)) if outer > inner + 1e-6 else None

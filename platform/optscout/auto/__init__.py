@@ -1,0 +1,1 @@
+"""The one loop that runs any method, and the moves of `auto`."""

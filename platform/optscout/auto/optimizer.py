@@ -1,0 +1,156 @@
+"""The optimizer `auto`: a rule over a portfolio, or the schedule that a user's policy picks."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from optscout.arrays import Floats
+from optscout.auto.loop import Brief, Loop, Task
+from optscout.auto.methods import Method, space_of
+from optscout.auto.mixed import MixedSearch
+from optscout.auto.policy import Policy, load
+from optscout.auto.prior.file import Prior
+from optscout.auto.prior.run import REVISION as PRIOR_REVISION
+from optscout.auto.prior.run import PriorRun
+from optscout.auto.prior.sites import Site, sites_of
+from optscout.auto.rule import Rule
+from optscout.auto.schedule import Schedule, ScheduleRun
+from optscout.auto.view import View
+from optscout.core.archive import Archive, Reading
+from optscout.core.ranking import Ranking
+from optscout.errors import InputError
+from optscout.optimizers.base import BuiltIn
+from optscout.optimizers.local.multistart import QuasiNewton, TrustRegion
+from optscout.optimizers.population.l_shade import LSHADE
+from optscout.problems.objective import Objective
+from optscout.problems.problem import Box
+
+_LARGEST_BATCH = 10_000
+_AT_MOST_ZERO, _ZERO = (np.array([-np.inf]), np.zeros(1)), (np.zeros(1), np.zeros(1))
+RULE_REVISION = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Auto(BuiltIn):
+    """The one built-in optimizer that knows its budget, so a longer run may go on differently.
+
+    Parameters
+    ----------
+    policy : str, optional
+        The path of a policy.
+    batch_size : int
+        Ask for multiples of this many points where possible.
+    residuals : bool
+        In a study, whether to model the problem's residuals rather than their sum of squares.
+    """
+
+    family = "portfolio"
+    citation = "optscout (2026). A descent, then ever wider searches; see docs/minimize.md."
+    parts = (Schedule, TrustRegion, QuasiNewton, LSHADE)
+    takes_constraints = True
+
+    policy: str | None = None
+    batch_size: int = 1
+    residuals: bool = False
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.batch_size <= _LARGEST_BATCH:
+            raise InputError(f"batch_size must lie in [1, {_LARGEST_BATCH}], not {self.batch_size}")
+        self._policy  # noqa: B018  A bad file is refused before any evaluation.
+
+    @cached_property
+    def _policy(self) -> Policy | Prior | None:
+        return None if self.policy is None else load(self.policy)
+
+    @property
+    def revision(self) -> int:  # type: ignore[override]
+        """Another policy, or another version of the schedules, makes stored runs stale."""
+        if isinstance(policy := self._policy, Policy):
+            return Schedule.revision * 16**8 + int(policy.digest(), 16)
+        learned = int(policy.digest(), 16) + PRIOR_REVISION if policy else 0
+        return RULE_REVISION + 16**4 * learned
+
+    def _sites(self, dimension: int) -> list[Site]:
+        """Where earlier problems were solved, if the policy was learned from some."""
+        if not isinstance(prior := self._policy, Prior):
+            return []
+        if prior.dimension != dimension:
+            raise InputError(
+                f"the policy {self.policy} was learned on {prior.dimension} coordinates, "
+                f"but this problem has {dimension}"
+            )
+        return sites_of(prior)
+
+    def __call__(self, objective: Objective, rng: np.random.Generator) -> str:
+        """Run the loop of `minimize` on a study's problem."""
+        space, x0 = space_of(objective.box), objective.box.start
+        if objective.linear is not None:
+            space = space.constrained(*objective.linear, x0)
+        limited = objective.constrained
+        archive = Archive(Ranking([_AT_MOST_ZERO, _ZERO] * limited))
+        archive.precision = objective.box.precision
+        brief = Brief(
+            space, x0 if x0 is None else space.nearest(x0), None, limited or self.residuals
+        )
+        budget = objective.budget - objective.evaluations
+        loop = Loop(
+            Method("auto", self), self.briefed(brief), archive, rng, budget, self.batch_size
+        )
+        try:
+            while True:
+                loop.fill()
+                if not (trials := [loop.queue.popleft() for _ in range(loop.ready)]):
+                    return loop.outcome
+                for trial in trials:
+                    loop.tell(trial, self._read(objective, trial.x, limited))
+        finally:
+            loop.end()
+
+    def _read(self, objective: Objective, x: Floats, limited: bool) -> float | Reading:
+        if not (limited or self.residuals):
+            return objective(x)
+        value, outputs = objective.evaluate(x)
+        if self.residuals and not len(outputs.residuals):
+            raise InputError("auto has residuals = true, but this problem gives none")
+        values = (outputs.inequalities, outputs.equalities) * limited
+        if not all(np.isfinite(each).all() for each in values):
+            return math.nan
+        return Reading(
+            value, residuals=outputs.residuals if self.residuals else None, limited=values
+        )
+
+    def briefed(self, brief: Brief, noisy: bool = False) -> Brief:
+        """Unless the problem is a plain one, a policy gives only a start and a step."""
+        space = brief.space
+        sites = self._sites(len(space.lower))
+        if not sites or brief.x0 is not None or self._is_plain(brief, noisy):
+            return brief
+        step = sites[0].spread(Box(space.lower, space.upper))
+        return replace(brief, x0=space.nearest(sites[0].centre), step=np.maximum(step, 1e-150))
+
+    def task(self, view: View) -> Task:
+        loop, policy = view.loop, self._policy
+        if view.discrete.any():
+            yield from view.start()
+            return (yield from MixedSearch(view).search())
+        if isinstance(policy, Policy) and not view.structured:
+            rule = policy.rule(view.box.dimension, loop.left)
+            reason = (
+                f"the policy's schedule {rule.schedule!r}, learned for "
+                f"{rule.budget_per_dimension:g}·d evaluations in {rule.dimension}-D, opens with it"
+            )
+            start = yield from view.start()
+            run = ScheduleRun(policy.schedules[rule.schedule], view, view.box, start)
+            return (yield from run.search(reason))
+        usual = Rule(view, loop.left)
+        loop.spare = usual.spare
+        if isinstance(policy, Prior) and self._is_plain(loop.brief, loop.archive.ranking.noisy):
+            sites = [site.seen_by(view) for site in self._sites(len(view.space.lower))]
+            return (yield from PriorRun(sites, view).search())
+        return (yield from usual.search())
+
+    @staticmethod
+    def _is_plain(brief: Brief, noisy: bool) -> bool:
+        return not (noisy or brief.structured or brief.space.polytope or brief.space.discrete.any())

@@ -1,0 +1,510 @@
+"""What `auto` does in a continuous box: it trusts the start, and then searches ever more widely."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+
+import numpy as np
+
+from optscout.arrays import Floats
+from optscout.auto.loop import Task
+from optscout.auto.view import StopRule, View
+from optscout.core.archive import Trial
+from optscout.optimizers.base import CONVERGED, SETTLED, Search, Start
+from optscout.optimizers.cma.cma_es import default_population
+from optscout.optimizers.cma.folding import Folding, Gaussian
+from optscout.optimizers.local import multistart
+from optscout.optimizers.local.axes import HUGE, AxisProbes, first_steps, size_of
+from optscout.optimizers.local.descent import Descent
+from optscout.optimizers.local.quasi_newton import QuasiNewtonRun
+from optscout.optimizers.local.separable import brent_step
+from optscout.optimizers.local.trust_region.run import MOST_FOR_A_TRUST_REGION, Step, TrustRegionRun
+from optscout.optimizers.population.l_shade import evolve
+from optscout.problems.problem import Box
+
+ROUGH, SLOW = "the function is rough here", "it converges slowly"
+
+# The dimensions up to which the algebra is affordable: of a full covariance, and of many outputs.
+MOST_FOR_A_COVARIANCE, _MOST_WITH_STRUCTURE = 100, 200
+# All tuned. Budgets are evaluations per dimension, and a patience is a trust region's roughness.
+_PATIENCE, _PATIENCE_WITH_X0 = 2.0, 6.0
+_SUCCESSFUL, _MORE_PATIENCE = 0.35, 2.0  # A descent whose steps so often gain may be rougher.
+_SMOOTH = 3.0  # The most roughness with which a descent's end counts as a smooth minimum.
+_LONGEST_DESCENT, _LONGEST_DIFFERENTIATION = 55, 80
+_BOLDER = 3.0  # The first radius with several outputs, in the first steps of a plain descent.
+_LINE = np.array([-0.87, -0.51, -0.24, 0.21, 0.57, 0.93])  # In radii, uneven lest a period hide.
+_AXIS_PATIENCE, _DIP = 60, 0.2
+_LOCAL_SHARE, _STRUCTURED_SHARE = 0.3, 0.75  # Of the restarts' evaluations.
+_FAVOUR = 3.0  # Multiplies the odds of the kind of restart that last improved the best value.
+_MEMORY, _POPULATION, _LOCAL_POPULATION = 1.3, 2.5, 1.5
+_CAUTION, _LONG_BUDGET = 1.7, 300  # Wide restarts trust their model less, given such a budget.
+_MOST_DOUBLINGS, _WIDE_DEVIATION, _LOCAL_DEVIATION = 8, 0.2, 0.06
+# A run's recent gain over its distance from the best value: of a descent, and of a population.
+_SETTLED, _OUTCLASSED = 0.02, 0.05
+_SAME, _APART = 0.01, 0.02  # Of the region. Closer points would tell a wide model only of ripples.
+_TOO_WIDE, _REACH, _WIDENING = 100.0, 3.0, 2.0  # In sizes of x0, and their growth per restart.
+_EVOLUTION_BUDGET, _EVOLUTION_BEGINS, _EVOLUTION_SHARE = 400, 0.3, 0.5
+_EVOLUTION_POPULATION = 0.01  # Per evaluation that L-SHADE may spend.
+_POLISH = 1e-3  # The first steps from another method's best point, as a share of the region.
+
+
+class Follower:
+    """Feeds a trust region from the archive. A `shared` one also learns from others' trials."""
+
+    def __init__(self, view: View, run: TrustRegionRun, shared: bool) -> None:
+        self.run, self._view, self._shared = run, view, shared
+        self._steps: list[tuple[Trial, Step | None]] = []
+        self._cursor = len(view.trials)
+
+    @classmethod
+    def at(cls, view: View, trial: Trial, frame: Floats, known: list[Trial]) -> "Follower":
+        """From a trial that worked, with those `known`. It is shared if there are any."""
+        sizes, linear = view.loop.archive.ranking.sizes, view.planes
+        x, y = view.points([trial])[0], view.vectors([trial])[0]
+        run = TrustRegionRun(view.box, x, y, frame, sizes, not trial.violation, linear)
+        others = [each for each in known if each is not trial]
+        run.learn(view.points(others), view.vectors(others))
+        return cls(view, run, bool(known))
+
+    def propose(self) -> bool:
+        """Submit the next step, unless the descent has ended."""
+        view, trials = self._view, self._view.trials
+        own = {trial.id for trial, _ in self._steps}
+        self._steps += [
+            (t, None) for t in trials[self._cursor :] if self._shared and t.id not in own
+        ]
+        news = [pair for pair in self._steps if pair[0].told]
+        self._steps, self._cursor = [p for p in self._steps if not p[0].told], len(trials)
+        for trial, step in news:
+            self.run.tell(view.inward(trial.x), view.vectors([trial])[0], not trial.violation, step)
+        if (step := self.run.ask(view.loop.rng)) is not None:
+            self._steps.append((view.submit(step.x)[0], step))
+        return step is not None
+
+    def descend(self, judge: Callable[[], str]) -> Task:
+        """Until it ends, or `judge` gives a reason."""
+        self._view.descending = True
+        while not (outcome := judge()) and self.propose():
+            yield []
+        self._view.descending = False
+        return (yield from self._back_inside()) or outcome or self.run.outcome
+
+    def _back_inside(self) -> Task:
+        """From an end just outside the constraints, as at a cusp, step towards a feasible point."""
+        view, run = self._view, self.run
+        if run.feasible or view.rank[0] or view.loop.archive.ranking.sizes[2]:
+            return ""
+        inside = view.x
+        for share in (1e-9, 1e-6, 1e-3, 0.03, 0.3) if run.value < view.value else ():
+            yield (trials := view.submit(run.x + share * (inside - run.x)))
+            if trials[0].rank[0] == 0:
+                run.x, run.y, run.feasible = view.inward(trials[0].x), view.vectors(trials)[0], True
+                return CONVERGED if share <= 1e-6 and run.outcome else ""
+        return ""
+
+
+class Rule:
+    """One run. `start` is what the view knew when it began, if that is trusted.
+
+    Attributes
+    ----------
+    confirmed : bool
+        Whether the best point is known to be a minimum.
+    smooth : bool
+        Whether the first descent converged as it does on a smooth function.
+    """
+
+    def __init__(self, view: View, budget: int, start: Start | None = None) -> None:
+        self._view, self._box, self._rng = view, view.box, view.loop.rng
+        self._budget, self._start, self._d = budget, start, view.box.dimension
+        self._folding, self._restarts, self._doublings = Folding(view.box), 0, 0
+        most = _MOST_WITH_STRUCTURE if view.structured else MOST_FOR_A_TRUST_REGION
+        self._modelled, self._name = self._d <= most, "trust-region"
+        if not self._modelled:
+            self._name = "quasi-newton"
+        self._structured = view.structured and self._modelled
+        self._side: Follower | None = None
+        self._side_floor = math.inf, math.inf
+        self.confirmed = self.smooth = False
+
+    def search(self) -> Task:
+        outcome = yield from self._first_descent()
+        if outcome in (ROUGH, SLOW) and self._last_frame is not None and not self._structured:
+            yield from self._differentiate(self._last_frame)
+        return (yield from self.restart())
+
+    def restart(self) -> Task:
+        """Share the rest between wide and local runs, in favour of the kind that did best."""
+        view, d, leader = self._view, self._d, ""
+        spent = {"local": view.count + 1, "wide": view.count + 1}
+        share = _STRUCTURED_SHARE if self._structured else _LOCAL_SHARE
+        evolution_due = self._budget >= _EVOLUTION_BUDGET * d
+        if not self.smooth and d <= MOST_FOR_A_COVARIANCE:
+            yield from self._widen()
+            spent["wide"] = view.count
+        while True:
+            before, record = view.count, view.rank
+            odds = share / (1 - share) * {"local": _FAVOUR, "wide": 1 / _FAVOUR}.get(leader, 1)
+            why = f"; {leader} runs have done best, and get more" if leader else ""
+            if evolution_due and before >= _EVOLUTION_BEGINS * self._budget:
+                kind, evolution_due = "", False
+                yield from self._evolve(_EVOLUTION_SHARE * (self._budget - before))
+            elif spent["local"] < odds * spent["wide"] or d > MOST_FOR_A_COVARIANCE:
+                kind = "local"
+                yield from self._restart_local(why)
+            else:
+                kind = "wide"
+                yield from self._restart_wide(why)
+            if kind != "local" and (self._structured or not kind) and _gained(view.rank, record):
+                yield from self._polish(_POLISH * self._region().width)
+            if view.count == before and view.loop.vary() is None:
+                return "no point is left"
+            if kind:
+                spent[kind] += max(view.count - before, 1)
+            yield []
+            if _gained(view.rank, record):
+                leader, self.confirmed = kind, False
+            elif view.lowest <= record[1] + 1e-9 * abs(record[1]):
+                self.confirmed = True
+
+    def spare(self) -> None:
+        """While the search waits, a trust region descends from the best point."""
+        view, best = self._view, self._view.best
+        if best is None or not self._modelled or not abs(best.value) < HUGE:
+            return
+        if self._side is None and _gained(view.rank, self._side_floor, 1e-6):
+            recent = view.trials[-200:]
+            good = view.points(sorted(recent, key=lambda trial: trial.rank)[: 2 * self._d + 2])
+            steps = np.sqrt(np.square(good - view.x).mean(axis=0))
+            steps = np.maximum(steps, 0.1 * multistart.opening_steps(self._box, self._start))
+            self._side = Follower.at(view, best, np.diag(steps), recent)
+            self._side.run.probe()
+        count = len(view.loop.archive.trials)
+        for _ in range(4 * self._d):
+            if self._side is None or len(view.loop.archive.trials) > count:
+                break
+            if self._side.run.roughness > _PATIENCE_WITH_X0 or not self._side.propose():
+                self._side, self._side_floor = None, view.rank  # Until a better point is found.
+
+    def _first_descent(self) -> Task:
+        view, box, d = self._view, self._box, self._d
+        self._last_frame: Floats | None = None
+        first, steps = yield from self._first_point()
+        if not abs(first.value) < HUGE:
+            return "the values are too large"  # The descents' arithmetic would overflow.
+        x, reason = view.inward(first.x), "a descent is fastest where the function is smooth"
+        if not self._modelled:
+            if self._budget < 3 * d:
+                probes = AxisProbes(box, x, view.merit(first), steps)
+                why = "the budget is too small for gradients"
+                yield from view.run("axis-probes", why, probes.search(view.loop.width > 1))
+            search = QuasiNewtonRun(box, view.x, view.value, steps).search(self._rng)
+            outcome = yield from view.run(self._name, reason, search)
+            self.smooth = outcome == CONVERGED
+            return (yield from self._concluded(outcome, view.lowest))
+        frame = multistart.known_frame(box, Start(x, None, *view.recent()), steps)
+        if self._structured or (frame is not None and view.count < 2):
+            frame = np.diag(self._bolder(steps)) if frame is None else frame
+            follower = Follower.at(view, first, frame, view.trials[-600:])
+            follower.run.probe()
+        else:
+            frame = yield from self._probe_axes(x, first.value, steps)
+            if self._side is not None and len(self._side.run.frame):
+                frame = self._side.run.frame
+            follower = Follower.at(view, view.best or first, frame, view.trials[-600:])
+        run, patience = follower.run, _PATIENCE_WITH_X0 if self._start else _PATIENCE
+        mark, since, self._side = view.rank, view.count, None
+
+        def judge() -> str:
+            nonlocal mark, since
+            if self._structured and _gained(view.rank, mark, 1e-6):
+                mark, since = view.rank, view.count
+            if not self._structured and run.roughness > patience + _MORE_PATIENCE * (
+                run.success > _SUCCESSFUL
+            ):
+                return ROUGH
+            return SLOW if view.count - since > _LONGEST_DESCENT * d * view.loop.width**0.5 else ""
+
+        outcome = yield from view.stage(self._name, reason, follower.descend(judge))
+        self.smooth = outcome != SLOW if self._structured else outcome == CONVERGED
+        self.smooth &= self._structured or run.roughness < _SMOOTH
+        self._last_frame = (
+            run.frame if view.loop.width == 1 else None
+        )  # A line search idles workers.
+        return (yield from self._concluded(outcome, run.value))
+
+    def _first_point(self) -> Generator[Sequence[Trial], None, tuple[Trial, Floats]]:
+        """A trial that works, and the first steps from it."""
+        view, box, loop, x = self._view, self._box, self._view.loop, self._view.origin
+        start = self._start or (None if x is None else Start(x, step=view.step))
+        steps, first = multistart.opening_steps(box, start), None
+        if start is None and not view.trials:
+            loop.open("first-point", "there is no x0, so it begins near the centre")
+            first = view.submit(multistart.near_centre(box, self._rng))[0]
+            yield []
+            loop.close("evaluated")
+        elif self._start is None and len(loop.archive.trials) == 1 and not loop.archive.told:
+            first = loop.archive.trials[0]
+        if first is not None:
+            if not first.told and self._modelled:  # More is wanted, and the probes need no value.
+                x, linear = view.inward(first.x), view.planes
+                loop.open("axis-probes", "they show each coordinate's slope and scale")
+                if self._structured:
+                    frame = np.diag(self._bolder(steps))
+                    points = TrustRegionRun(box, x, np.zeros(1), frame, linear=linear).probe()
+                else:
+                    points = list(AxisProbes(box, x, 0.0, steps).stencil())
+                view.submit(np.array(points).reshape(-1, self._d))
+            yield [first]
+        elif self._start is None:
+            start = yield from view.start()
+            steps = multistart.opening_steps(box, start)
+        self._start = start
+        while view.best is None:
+            yield from view.run("random-search", "no evaluation has worked", self._sample(steps))
+            steps = multistart.WIDE_STEP * self._region().width
+        return first if first and first.works else view.best, steps
+
+    def _bolder(self, steps: Floats) -> Floats:
+        return np.minimum(_BOLDER * steps, 2 * multistart.WIDE_STEP * self._box.width)
+
+    def _probe_axes(
+        self, x: Floats, value: float, steps: Floats
+    ) -> Generator[Sequence[Trial], None, Floats]:
+        """Look along each axis, solve a separable function, and return a trust region's frame."""
+        view, probes = self._view, AxisProbes(self._box, x, value, steps)
+        reason = "it shows each coordinate's scale, and descends meanwhile"
+        yield from view.run("axis-probes", reason, probes.search(view.loop.width > 1))
+        reason = "a separable function is solved fastest one axis at a time"
+        if (yield from view.run("separability-test", reason, probes.test_separability())) == (
+            "separable"
+        ):
+            axes = brent_step(self._box, view.x, view.value, _AXIS_PATIENCE, _DIP, self._region())
+            yield from view.run("brent-step", "the function is separable", axes)
+        return np.diag(probes.steps())
+
+    def _concluded(self, outcome: str, value: float) -> Task:
+        """Take note of how a descent ended, at `value`. If `tol` doubts a minimum, it goes on."""
+        view = self._view
+        if outcome == CONVERGED and value <= view.value + 1e-6 * abs(view.value):
+            self.confirmed = True
+            while outcome == CONVERGED and (yield from view.refuted()):
+                task = self._descent_from(view.x, first_steps(view.x, self._box) / 10)
+                outcome = yield from view.stage(self._name, "a step aside still gains", task)
+        return outcome
+
+    def _polish(self, steps: Floats) -> Task:
+        view, reason = self._view, "it polishes the new best point"
+        outcome = yield from view.stage(self._name, reason, self._descent_from(view.x, steps))
+        return (yield from self._concluded(outcome, view.lowest))
+
+    def _differentiate(self, frame: Floats) -> Task:
+        """Go on from the trust region by finite differences, which are too short to span a kink."""
+        view, reason = self._view, "gradients are of no use among ripples or in noise"
+        test = self._test_for_ripples(view.x, view.value, frame)
+        if (yield from view.run("ripple-test", reason, test)) == "rippled":
+            return "rippled"
+        search = Descent(self._folding, view.x, view.value, frame).search()
+        reason = "gradients can follow kinks and narrow valleys that defy a quadratic"
+        most = view.count + _LONGEST_DIFFERENTIATION * self._d
+        outcome = yield from view.run(
+            "descent", reason, search, lambda *_: SLOW if view.count > most else ""
+        )
+        return (yield from self._concluded(outcome, view.value))
+
+    def _widen(self) -> Task:
+        """The first wide run, from the best point, which learns from the evaluations so far."""
+        view, record = self._view, self._view.rank
+        known = Start(view.x, None, *_spread_out(*view.recent(), self._region()))
+        size = round(_POPULATION * default_population(self._d))
+        reason = "the descent met kinks, ripples, noise or a plateau, which a population sees past"
+        outcome = yield from self._gp_run(
+            reason, self._gaussian(view.x, _WIDE_DEVIATION), size, known
+        )
+        if self._structured and _gained(view.rank, record):
+            yield from self._polish(_POLISH * self._region().width)
+        return outcome
+
+    def _restart_wide(self, why: str) -> Task:
+        self._restarts += 1
+        self._doublings = min(self._doublings + 1, _MOST_DOUBLINGS)
+        size = round(_POPULATION * default_population(self._d)) * 2**self._doublings
+        begin = self._gaussian(self._centre(self._rng.random() < 0.5), _WIDE_DEVIATION)
+        reason = f"a wide run, whose population of {size} sees past local minima{why}"
+        caution = _CAUTION if self._budget >= _LONG_BUDGET * self._d else 1.0
+        return self._gp_run(reason, begin, size, caution=caution)
+
+    def _restart_local(self, why: str) -> Task:
+        view, rng, region, d = self._view, self._rng, self._region(), self._d
+        self._restarts += 1
+        beside = rng.random() < 0.5
+        share = _WIDE_DEVIATION * 10 ** rng.uniform(-1.5, 0) if beside else _LOCAL_DEVIATION
+        centre = self._centre(beside)
+        where = "a better minimum beside the best" if beside else "another basin"
+        reason = f"a local run, to look for {where}{why}"
+        steps = np.minimum(1.5 * share, multistart.WIDE_STEP) * region.width
+        if self.smooth or self._structured:
+            moved = share * region.width * rng.standard_normal(d)
+            task = self._descent_from(
+                self._folding.fold(self._folding.unfold(centre) + moved), steps
+            )
+            outcome = yield from view.stage(self._name, reason, task)
+            return (yield from self._concluded(outcome, view.lowest))
+        if d <= MOST_FOR_A_COVARIANCE:
+            size = round(_LOCAL_POPULATION * default_population(d))
+            return (yield from self._gp_run(reason, self._gaussian(centre, share), size))
+        probes = AxisProbes(self._box, view.x, view.value, steps * 10 ** rng.uniform(-3, 0.5))
+        reason = f"there are too many coordinates for a model, and gradients mislead{why}"
+        return (yield from view.run("axis-probes", reason, probes.search(view.loop.width > 1)))
+
+    def _evolve(self, evaluations: float) -> Task:
+        least = max(4 * self._view.loop.width, 20)
+        members = min(max(round(_EVOLUTION_POPULATION * evaluations), least), 1000)
+        reason = "the budget is long, and differences of points suit many rugged functions"
+        search = evolve(self._region(), self._rng, None, members, evaluations)
+        return self._view.run("l-shade", reason, search)
+
+    def _sample(self, steps: Floats) -> Search:
+        """Ever farther from a start that failed, since simulations often fail at one place only."""
+        box, width = self._box, self._view.loop.width
+        for widening in range(0 if self._start is None else 12):
+            assert self._start is not None
+            moved = 1.5**widening * steps * self._rng.standard_normal((width, len(steps)))
+            if (yield np.clip(self._start.x + moved, box.lower, box.upper)).min() < np.inf:
+                return "an evaluation worked"
+        self._restarts += 1
+        return (yield from until_one_works(self._region(), self._rng, width, 50))
+
+    def _test_for_ripples(self, x: Floats, value: float, frame: Floats) -> Search:
+        """Whether the values on a line through `x` fall again after they have risen."""
+        direction = self._rng.standard_normal(len(x))
+        points = x + np.outer(_LINE, direction / np.linalg.norm(direction) @ frame)
+        if self._box.hard:
+            points = np.clip(points, self._box.lower, self._box.upper)
+        changes = np.diff(np.insert(np.minimum((yield points), HUGE), len(_LINE) // 2, value))
+        return "rippled" if (np.maximum.accumulate(changes > 0) & (changes < 0)).any() else "plain"
+
+    def _descent_from(self, x: Floats, steps: Floats) -> Task:
+        """A descent that gives up once it settles above the best value. It sets `view.lowest`."""
+        view, box, d, width = self._view, self._box, self._d, self._view.loop.width
+        record = math.inf if view.rank[0] else view.rank[1]
+        yield (trials := view.submit(x))
+        first, x, view.lowest = trials[0], view.inward(trials[0].x), math.inf
+        if not abs(value := view.merit(first)) < HUGE:
+            return "its first evaluation failed"
+        run: TrustRegionRun | QuasiNewtonRun
+        if not self._modelled:
+            run, window = QuasiNewtonRun(box, x, value, steps), 12
+        elif self._structured:
+            follower = Follower.at(view, first, np.diag(2 * steps), [])
+            run, window = follower.run, 4 * d + 10
+            run.probe()
+        else:
+            probes = AxisProbes(box, x, value, steps)
+            yield from view.valued(probes.search(width > 1))
+            points, values = np.array(probes.points), np.array(probes.values)
+            run = TrustRegionRun.among(box, points, values, np.diag(probes.steps()))
+            follower, window = Follower(view, run, False), 2 * d + 6
+        path, most = deque[float](maxlen=window + 2 * (width - 1)), view.count + 200 * d * width
+
+        def judge(*_: object) -> str:
+            path.append(run.value)
+            if len(path) == path.maxlen and max(path) - min(path) < _SETTLED * (run.value - record):
+                return SETTLED
+            return SLOW if view.count > most else ""
+
+        if isinstance(run, QuasiNewtonRun):
+            return (yield from view.valued(run.search(self._rng), judge))
+        outcome = yield from follower.descend(judge)
+        view.lowest = run.value if run.feasible else math.inf
+        return outcome
+
+    def _gp_run(
+        self,
+        reason: str,
+        begin: Gaussian,
+        population: int,
+        known: Start | None = None,
+        caution: float = 1.0,
+    ) -> Task:
+        from optscout.optimizers.gp.run import GPRun
+
+        view = self._view
+        run = GPRun(self._folding, begin, known, population, caution, _MEMORY, view.loop.width)
+        outdone, record = outclassed(view, self._region(), self.confirmed), view.rank
+        last = view.count + max(view.count / 3, 10 * self._d)
+
+        def stop(points: Floats, values: Floats) -> str:
+            """Where each output has a model, descents are so quick that they get their turn."""
+            if self._structured and self.smooth and view.count > last:
+                return outdone(points, values) or "its turn is over" * (
+                    not _gained(view.rank, record)
+                )
+            return outdone(points, values)
+
+        return view.run("gp-cma-es", reason, run.search(self._rng), stop)
+
+    def _centre(self, best: bool) -> Floats:
+        region = self._region()
+        if best:
+            return self._view.x
+        return region.lower + region.width * self._rng.uniform(0.1, 0.9, region.dimension)
+
+    def _gaussian(self, x: Floats, share: float) -> Gaussian:
+        return Gaussian(self._folding.unfold(x), share * self._region().width, np.eye(len(x)))
+
+    def _region(self) -> Box:
+        """The box, or where it is far wider than `x0` suggests, a part that grows with restarts."""
+        box, start = self._box, self._start
+        if start is None:
+            return box
+        best = start.x if self._view.best is None else self._view.x
+        size = size_of(start.x, box) if start.step is None else start.step
+        size = np.maximum(np.maximum(size, np.abs(best - start.x)), 1e-9 * np.abs(best))
+        reach = size * _REACH * _WIDENING ** min(self._restarts, 1000)
+        reach = np.where(box.width / _TOO_WIDE > size, reach, np.inf)
+        best = np.clip(best, box.lower, box.upper)
+        lower, upper = np.maximum(best - reach, box.lower), np.minimum(best + reach, box.upper)
+        return Box(lower, upper, box.hard, precision=box.precision)
+
+
+def outclassed(view: View, box: Box, confirmed: bool) -> StopRule:
+    """Ends a population's run once it settles above the best value, or nears a known minimum."""
+    known = view.x if confirmed else None
+    record, window = view.value, 4 + box.dimension // 2
+    bests: deque[float] = deque(maxlen=window)
+
+    def judge(points: Floats, values: Floats) -> str:
+        bests.append(float(values.min()))
+        if len(bests) < window or min(bests) <= record:
+            return ""
+        if max(bests) - min(bests) < _OUTCLASSED * (min(bests) - record):
+            return SETTLED
+        if known is not None and (np.abs(points - known) < _SAME * box.width).all():
+            return "it came back to the best minimum"
+        return ""
+
+    return judge
+
+
+def until_one_works(box: Box, rng: np.random.Generator, size: int, attempts: int) -> Search:
+    for _ in range(attempts):
+        points = rng.uniform(box.lower, box.upper, (size, box.dimension))
+        if (yield np.minimum(points, box.upper)).min() < np.inf:
+            return "an evaluation worked"
+    return "none worked"
+
+
+def _gained(rank: tuple[float, float], before: tuple[float, float], share: float = 1e-9) -> bool:
+    violation, value = rank
+    return violation < 0.99 * before[0] or (
+        not violation and value < before[1] - share * abs(value)
+    )
+
+
+def _spread_out(points: Floats, values: Floats, region: Box) -> tuple[Floats, Floats]:
+    scaled, kept = points / region.width, [0]
+    for i in range(1, len(points)):
+        if np.abs(scaled[kept] - scaled[i]).max(axis=1).min() > _APART:
+            kept.append(i)
+    return points[kept], values[kept]

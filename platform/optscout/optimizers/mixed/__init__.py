@@ -1,1 +1,0 @@
-"""Search among whole numbers, with or without continuous coordinates beside them."""
