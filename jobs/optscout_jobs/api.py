@@ -8,7 +8,9 @@ from typing import Any
 from optscout.errors import InputError, OptscoutError
 from optscout.report.publish import PAGE, is_outdated, publish, published, store_report
 from optscout.report.verdict import verdict
+from optscout.selection.selector import Code
 from optscout.study import history
+from optscout.study.experiments.selector.design import own_code
 from optscout.study.findings import Findings
 from optscout.study.loading import StudyFile, load_study, study_of
 from optscout.study.results import Results
@@ -64,7 +66,7 @@ def run(
         if failure.traceback and not failure.error:
             error.add_note(f"The first, on its worker:\n{failure.traceback}")
         raise error from failure.error
-    return _results(opened, ending.invocation)
+    return _results(opened, ending.invocation, code=own_code(plan.study, plan.code))
 
 
 def load(workspace: str | os.PathLike[str], *, allow_incomplete: bool = False) -> Results:
@@ -85,7 +87,10 @@ def _read(study: object) -> StudyFile:
 
 
 def _results(
-    workspace: Workspace, invocation: history.Invocation, allow_incomplete: bool = False
+    workspace: Workspace,
+    invocation: history.Invocation,
+    allow_incomplete: bool = False,
+    code: Code | None = None,
 ) -> Results:
     """`Results` lies below the report, so it is handed what it needs of that."""
 
@@ -102,4 +107,6 @@ def _results(
         is_written = published(workspace, invocation) is not None
         return glance(findings, workspace.store.locate(PAGE) if is_written else None)
 
-    return Results(workspace, invocation, verdict, write, show, allow_incomplete=allow_incomplete)
+    return Results(
+        workspace, invocation, verdict, write, show, allow_incomplete=allow_incomplete, code=code
+    )

@@ -233,7 +233,9 @@ class _Coordinator:
         from optscout.study.analysis import Analysis
 
         allowed = self.options.allow_incomplete
-        analysis = Analysis(self.workspace, self.invocation, allow_incomplete=allowed)
+        analysis = Analysis(
+            self.workspace, self.invocation, allow_incomplete=allowed, plan=self.plan
+        )
         self.has_written = True
         for stage, units in analysis.stages():
             new = {unit.key: unit for unit in units if unit.key not in stored}

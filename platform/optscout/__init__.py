@@ -7,6 +7,10 @@ if TYPE_CHECKING:
     from optscout.auto.loop import Stop
     from optscout.errors import InputError, OptscoutError
     from optscout.features.compute import compute_features
+    from optscout.formats.table_pair import load_scenario
+    from optscout.selection.evaluate import evaluate, train_selector
+    from optscout.selection.selector import Selector
+    from optscout.selection.storage import load_selector
     from optscout.selection.svr.estimator import OneSidedSVRSelector
     from optscout.session.figure import plot
     from optscout.session.learn.learn import learn
@@ -20,14 +24,19 @@ __all__ = [
     "OneSidedSVRSelector",
     "OptscoutError",
     "Results",
+    "Selector",
     "Session",
     "Stop",
     "compute_features",
+    "evaluate",
     "learn",
     "load",
+    "load_scenario",
+    "load_selector",
     "minimize",
     "plot",
     "run",
+    "train_selector",
 ]
 
 # Loaded on first use: SciPy, scikit-learn and Numba would add seconds to every command.
@@ -36,14 +45,19 @@ _HOMES = {
     "OneSidedSVRSelector": "optscout.selection.svr.estimator",
     "OptscoutError": "optscout.errors",
     "Results": "optscout.study.results",
+    "Selector": "optscout.selection.selector",
     "Session": "optscout.session.session",
     "Stop": "optscout.auto.loop",
     "compute_features": "optscout.features.compute",
+    "evaluate": "optscout.selection.evaluate",
     "learn": "optscout.session.learn.learn",
     "load": "optscout_jobs.api",
+    "load_scenario": "optscout.formats.table_pair",
+    "load_selector": "optscout.selection.storage",
     "minimize": "optscout.session.minimize",
     "plot": "optscout.session.figure",
     "run": "optscout_jobs.api",
+    "train_selector": "optscout.selection.evaluate",
 }
 
 

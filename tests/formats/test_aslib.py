@@ -126,7 +126,9 @@ def test_a_faulty_scenario_is_refused_with_the_cause(change, cause, read):
 def test_an_export_reads_back_equal(changes, read, tmp_path):
     scenario = replace(read(), **changes)
     write_scenario(scenario, tmp_path / "out")
-    np.testing.assert_equal(asdict(read_scenario(tmp_path / "out")), asdict(scenario))
+    back = read_scenario(tmp_path / "out")  # It has the default features alone, as one step.
+    np.testing.assert_array_equal(back.table, scenario.features)
+    np.testing.assert_equal(*(asdict(replace(s, steps=(), crashes=None)) for s in (back, scenario)))
 
 
 def test_an_export_records_timeouts_as_aslib_does(read, tmp_path):

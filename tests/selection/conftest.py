@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from optscout.selection.dataset import Dataset
+from optscout_jobs.cli import app
 
 
 @pytest.fixture(scope="session")
@@ -28,3 +30,12 @@ def make_dataset():
         )
 
     return make
+
+
+@pytest.fixture
+def optscout_command(tmp_path, monkeypatch):
+    """Runs a command in this process and in `tmp_path`, and returns what it prints."""
+    monkeypatch.chdir(tmp_path)
+    return lambda *words: (
+        CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).stdout
+    )

@@ -12,8 +12,9 @@ from sklearn.neighbors import KNeighborsRegressor
 from optscout.errors import InputError
 from optscout.selection import storage
 from optscout.selection.dataset import Dataset
-from optscout.selection.selector import Training, trainer
-from optscout.selection.settings import PAIRWISE, SELECTORS, Contender, Settings
+from optscout.selection.picking import Training, trainer
+from optscout.selection.selector import Member, Selector, Turn
+from optscout.selection.settings import MODELS, PAIRWISE, Contender, Settings
 from optscout.selection.validation import fit_final, fit_fold, folds, summarise
 
 RIDGE, STUMP = "sklearn.linear_model:Ridge", "sklearn.tree:DecisionTreeRegressor"
@@ -38,7 +39,7 @@ def lookups(monkeypatch):
     """The best of eight models, and forward selection among as many features."""
     names = [f"lookup{column}" for column in range(8)]
     for name in ("lookup", *names):
-        monkeypatch.setitem(SELECTORS, name, f"{__name__}:Lookup")
+        monkeypatch.setitem(MODELS, name, f"{__name__}:Lookup")
     several = Settings(models=tuple(Contender(name, name) for name in names), inner_folds=3)
     return several, Settings(model="lookup", forward_selection=2, inner_folds=3)
 
@@ -62,8 +63,13 @@ def validate(data, settings):
 
 
 def saved(data, settings):
-    final = fit_final(data, settings)
-    return final.selector, storage.to_bytes(*final[:3], {})
+    ranker = fit_final(data, settings)[0]
+    return ranker.model, file_of(ranker)
+
+
+def file_of(ranker):
+    members = {name: Member(name, {}) for name in ranker.algorithms}
+    return storage.to_bytes(Selector((Turn(ranker=0),), ranker.algorithms, (ranker,), members))
 
 
 def test_forward_selection_keeps_the_planted_features_and_no_others():
@@ -77,7 +83,7 @@ def test_forward_selection_keeps_the_planted_features_and_no_others():
     loaded = storage.from_bytes(saved(data, settings)[1])
     assert sorted(loaded.feature_names) == ["x2", "x6"]
     assert loaded.predict({"x2": [0, 8, 0, 8], "x6": [0, 0, 8, 8]}) == list("abcd")
-    assert len(fit_final(data, replace(settings, forward_selection=1)).feature_names) == 1
+    assert len(fit_final(data, replace(settings, forward_selection=1))[0].feature_names) == 1
 
 
 def test_every_fold_finds_the_one_model_that_sees_the_signal(lookups):
@@ -96,7 +102,7 @@ def test_a_held_out_row_has_no_say_in_what_its_fold_chooses(lookups):
             assert fit_fold(other, settings, fold)["model"] == before["model"]
             other = replace(other, features=features)
             assert fit_fold(other, settings, fold)["chosen"] == before["chosen"]
-            swayed += fit_final(other, settings).chosen != fit_final(data, settings).chosen
+            swayed += fit_final(other, settings)[1] != fit_final(data, settings)[1]
         assert swayed  # In training, the same change does move the choice.
 
 
@@ -150,7 +156,7 @@ def test_the_best_model_is_saved_without_a_pickle(make_dataset, monkeypatch, mod
     assert loaded.predict(kinds) == ["solver 0", "solver 1", "solver 2"]
     assert np.diag(loaded.predict_costs(kinds)).tolist() == [1, 1, 1]
     expected = selector.predict_costs(data.features)
-    assert np.array_equal(loaded.estimator.predict_costs(data.features), expected)
+    assert np.array_equal(loaded.rankers[0].model.predict_costs(data.features), expected)
 
 
 class HomeMade(KNeighborsRegressor):
@@ -165,17 +171,17 @@ def test_an_unknown_type_is_neither_saved_nor_loaded(make_dataset):
     arrays = dict(np.load(io.BytesIO(saved(make_dataset(), Settings(model=RIDGE))[1])))
     foreign = skops.io.dumps(HomeMade())
     for content, message in ((foreign, r"does not load: .*HomeMade"), (foreign[:99], "damaged")):
-        np.savez(buffer := io.BytesIO(), **arrays | {"model": np.frombuffer(content, np.uint8)})
+        np.savez(buffer := io.BytesIO(), **arrays | {"0.model": np.frombuffer(content, np.uint8)})
         with pytest.raises(InputError, match=message):
             storage.from_bytes(buffer.getvalue())
 
 
 @pytest.mark.parametrize("field", ["children_left", "feature"])
 def test_a_damaged_tree_is_refused(make_dataset, field):
-    final = fit_final(make_dataset(), Settings(model=STUMP))
-    getattr(final.selector.model.tree_, field)[0] = 10**6
+    ranker = fit_final(make_dataset(), Settings(model=STUMP))[0]
+    getattr(ranker.model.model.tree_, field)[0] = 10**6
     with pytest.raises(InputError, match="point outside"):
-        storage.to_bytes(*final[:3], {})
+        file_of(ranker)
 
 
 @pytest.mark.parametrize("inner_folds", [2, 5])

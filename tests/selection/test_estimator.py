@@ -133,3 +133,17 @@ def test_too_many_rows_are_refused():
     rows = np.ones((MAX_OBSERVATIONS + 1, 2))
     with pytest.raises(InputError, match="at most 10,000"):
         OneSidedSVRSelector().fit(rows, rows)
+
+
+def test_labelled_rows_and_columns_meet_by_label():
+    X = pd.DataFrame({"x": np.arange(12.0)}, index=list("abcdefghijkl"))
+    costs = pd.DataFrame({"low": 1 + X["x"], "high": 12 - X["x"]})
+    selector = OneSidedSVRSelector().fit(X, costs[::-1])
+    assert selector.predict(X.iloc[[0, -1]]).tolist() == [0, 1]
+    assert selector.score(X, costs.iloc[::-1, ::-1]) == selector.score(X, costs) > -0.1
+    numbered = OneSidedSVRSelector().fit(X.reset_index(drop=True), costs)
+    assert numbered.score(X, costs) == selector.score(X, costs)
+    with pytest.raises(InputError, match="only one table has 'a'"):
+        selector.fit(X, costs.rename({"a": "z"}))
+    with pytest.raises(InputError, match="labels repeat"):
+        selector.fit(X.rename({"a": "b"}), costs.rename({"a": "b"})[::-1])

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from optscout import packing
 from optscout.errors import InputError
 from optscout.selection import storage
+from optscout.selection.selector import Member, Ranker, Selector, Turn
 from optscout.selection.svr.estimator import OneSidedSVRSelector
 
 
@@ -24,7 +24,11 @@ def selector(dataset):
 
 @pytest.fixture
 def data(dataset, selector):
-    return storage.to_bytes(selector, dataset.algorithms, dataset.feature_names, {"target": 1e-3})
+    names, ranker = dataset.algorithms, Ranker(selector, dataset.algorithms, dataset.feature_names)
+    members = {name: Member(name, {}) for name in names}
+    return storage.to_bytes(
+        Selector((Turn(ranker=0),), names, (ranker,), members, {"target": 1e-3})
+    )
 
 
 def rewritten(data, **arrays):
@@ -41,13 +45,19 @@ def test_a_saved_selector_predicts_the_same_and_finds_features_by_name(dataset, 
     assert saved.predict(frame) == list(predicted.idxmin(axis=1))
     assert saved.predict({"c": 1.0, "b": 0.0, "a": 0.0, "d": 5.0}) == ["solver 2"]
     assert saved.notes == {"target": 1e-3}
+    columns = {
+        "a": frame["a"],
+        "b": frame["b"][::-1],
+        "c": frame["c"].sample(frac=1, random_state=0),
+    }
+    assert saved.predict(columns) == saved.predict(frame)  # Rows meet by label.
     with pytest.raises(InputError, match="absent: b, c"):
         saved.predict({"a": 1.0})
 
 
 def test_the_bytes_depend_on_the_selector_alone(data):
     saved = storage.from_bytes(data)
-    again = storage.to_bytes(saved.estimator, saved.algorithms, saved.feature_names, saved.notes)
+    again = storage.to_bytes(saved)
     assert again == data
     assert {entry.date_time[0] for entry in zipfile.ZipFile(io.BytesIO(data)).infolist()} == {1980}
 
@@ -63,19 +73,25 @@ def test_format_1_stays_readable():
 
 
 def test_a_newer_format_is_refused(data):
-    newer = rewritten(data, header=json.dumps({"format": packing.FORMAT + 1}))
+    newer = rewritten(data, header=json.dumps({"format": storage.FORMAT + 1}))
     with pytest.raises(InputError, match="upgrade optscout"):
         storage.from_bytes(newer)
 
 
 def test_pickled_and_damaged_files_are_refused(data):
-    pickled = rewritten(data, intercept_=np.zeros(3, dtype=object))
-    for bad in (pickled, rewritten(data, intercept_=np.zeros(2)), data[:-40], b"", b"a,b\n"):
+    pickled = rewritten(data, **{"0.intercept_": np.zeros(3, dtype=object)})
+    for bad in (
+        pickled,
+        rewritten(data, **{"0.intercept_": np.zeros(2)}),
+        data[:-40],
+        b"",
+        b"a,b\n",
+    ):
         with pytest.raises(InputError, match="not a saved selector"):
             storage.from_bytes(bad)
 
 
 def test_a_file_past_the_size_limit_is_refused(data, monkeypatch):
-    monkeypatch.setattr(packing, "MAX_BYTES", 2**20)
+    monkeypatch.setattr(storage, "MAX_BYTES", 2**20)
     with pytest.raises(InputError, match="at most 1 MiB"):
         storage.from_bytes(rewritten(data, padding=np.zeros(2**18)))

@@ -178,8 +178,8 @@ def test_a_fit_is_repeatable(make_dataset):
 def test_the_final_selector_names_its_portfolio(make_dataset):
     dataset = make_dataset(algorithms=5)
     dataset = replace(dataset, costs=dataset.costs[:, ::-1], algorithms=dataset.algorithms[::-1])
-    final = fit_final(dataset, replace(NESTED, portfolio_size=3))
-    picks = [final.algorithms[column] for column in final.selector.predict(np.eye(3))]
+    final = fit_final(dataset, replace(NESTED, portfolio_size=3))[0]
+    picks = [final.algorithms[column] for column in final.model.predict(np.eye(3))]
     assert picks == ["solver 0", "solver 1", "solver 2"]
 
 
@@ -196,7 +196,7 @@ def test_the_digest_follows_the_data(make_dataset):
     ("options", "message"),
     [
         ({"holdout": "functions"}, "did you mean 'function'"),
-        ({"model": "forest"}, "import path"),
+        ({"model": "jungle"}, "import path"),
         ({"exponents": (40,)}, "from -16 to 16"),
         ({"model": "sklearn.tree:Oak"}, "cannot build"),
         ({"model": "sklearn.cluster:KMeans"}, "no scikit-learn regressor or classifier"),

@@ -5,9 +5,9 @@ import pytest
 from scipy.stats import permutation_test
 
 from optscout.selection.dataset import Dataset
-from optscout.selection.evaluate import evaluate
+from optscout.selection.evaluate import USUAL, evaluate
 from optscout.selection.scenario import Scenario
-from optscout.selection.settings import SELECTORS, Settings
+from optscout.selection.settings import MODELS, Settings
 from optscout.selection.validation import fit_fold, folds, summarise
 from optscout.selection.verdict import judge
 
@@ -29,7 +29,7 @@ def nearest(tmp_path, monkeypatch):
     """A new kind of selector: one file, and one line in the table."""
     (tmp_path / "nearest_neighbour.py").write_text(NEAREST)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setitem(SELECTORS, "nearest", "nearest_neighbour:train")
+    monkeypatch.setitem(MODELS, "nearest", "nearest_neighbour:train")
     return Settings(model="nearest")
 
 
@@ -52,12 +52,11 @@ def test_noise_gets_a_yes_once_in_twenty_at_most_and_a_signal_gets_it(nearest):
     assert [answer(trial(seed, 6), nearest) for seed in range(5)] == ["Yes"] * 5
 
 
-def test_evaluate_takes_a_new_kind_of_selector_too(nearest, monkeypatch):
-    monkeypatch.setattr("optscout.selection.evaluate.ON_REQUEST", SELECTORS.keys() - {"nearest"})
+def test_evaluate_takes_a_new_kind_of_selector_too(nearest):
     data = trial(0, 10)
     names = "toy", tuple(data.functions), data.algorithms, data.feature_names
     toy = Scenario(*names, data.features, data.costs, False, "time", None, data.charge, None)
-    row = evaluate(toy).iloc[-1]
+    row = evaluate(toy, models=["nearest"], skip=USUAL).summary.iloc[-1]
     assert row[["selector", "mean_cost", "verdict"]].tolist() == ["nearest", 1, "Yes"]
 
 

@@ -11,6 +11,8 @@ from hatchling.builders.wheel import WheelBuilder
 
 ROOT = Path(__file__).parents[2]
 
+SAVED = ROOT / "tests/study/released/selectors/scout"
+
 # Leaves the interpreter only the wheel, the standard library and the wheel's requirements.
 SCRIPT = """
 import importlib.metadata as metadata, sys
@@ -41,11 +43,12 @@ for package in (optscout.features, optscout.optimizers):
         importlib.import_module(module.name)
 
 light = {"InputError", "OptscoutError", "Session", "Stop", "compute_features", "minimize", "plot"}
-light.add("learn")
+light |= {"learn", "Selector", "load_selector"}
+plan = optscout.load_selector(sys.argv[2])
+stages = optscout.minimize(sum, [(0, 1)] * 3, 99, method=plan).stages
+assert "separability" in [stage["optimizer"] for stage in stages]
 for statement in [
     *(f"from optscout import {name}" for name in set(optscout.__all__) - light),
-    "import optscout.selection.storage",
-    "import optscout.scout.procedure",
 ]:
     try:
         exec(statement)
@@ -93,7 +96,7 @@ def test_it_is_the_same_package_with_fewer_requirements(wheel):
 
 def test_it_does_its_jobs_and_the_rest_says_what_to_install(wheel):
     done = subprocess.run(
-        [sys.executable, "-c", SCRIPT, wheel], capture_output=True, text=True, check=False,
+        [sys.executable, "-c", SCRIPT, wheel, SAVED], capture_output=True, text=True, check=False,
         cwd=wheel.parent,
     )  # fmt: skip
     assert "`optscout run` needs the full optscout" in done.stderr, done.stderr

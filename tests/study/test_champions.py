@@ -15,6 +15,7 @@ points_per_dimension = 10
 groups = ["ela_distr"]
 
 [selector]
+plan = false
 exponents = [0]
 """
 

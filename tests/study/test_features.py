@@ -50,7 +50,7 @@ def test_a_selector_learns_from_a_notebooks_features(notebook, tmp_path):
         "optimizers": ["slsqp", "nelder-mead"],
         "budget_per_dimension": 100,
         "features": {"groups": "pca", "own": scope["spread"]},
-        "selector": {"exponents": [0], "feature_sets": {"mine": "spread"}},
+        "selector": {"plan": False, "exponents": [0], "feature_sets": {"mine": "spread"}},
     }
     results = optscout.run(study, tmp_path, workers=0)
     assert results.selector.feature_names == ("spread.mean", "spread.sd")

@@ -19,6 +19,7 @@ problems = { functions = [1, 3, 4, 8, 9], dimensions = 2 }
 features = { points_per_dimension = 10, groups = "ela_distr" }
 
 [selector]
+plan = false
 """
 TREE = '"sklearn.tree:DecisionTreeRegressor"'
 

@@ -32,7 +32,7 @@ def study(search):
             "instances": range(1, 3),
         },
         "features": {"groups": "ela_distr", "points_per_dimension": 10},
-        "selector": {"exponents": [0]},
+        "selector": {"plan": False, "exponents": [0]},
     }
 
 

@@ -13,7 +13,6 @@ import typer
 
 import optscout
 from optscout.catalog import KINDS
-from optscout.scout.procedure import Procedure
 from optscout.study import history, versions
 from optscout.study.loading import load_study
 from optscout.workspace.workspace import Workspace
@@ -103,7 +102,7 @@ def test_its_study_goes_on_in_its_workspace(then, cli, unreported):
 
 def test_its_scout_runs_as_an_optimizer(unreported):
     study = {
-        "optimizers": Procedure.load("scout.npz"),
+        "optimizers": optscout.load_selector("scout.npz"),
         "problems": {"functions": 1, "dimensions": 2},
     }
     assert optscout.run(study, "new", workers=0).ert()["successes"].tolist() == [1]

@@ -36,6 +36,7 @@ instances = "1-3"
 groups = ["ela_distr", "ela_meta", "ela_conv"]
 
 [selector]
+plan = false
 """
 # From its fifth run in a process on, it waits for as long as the file named by GATE exists.
 GATED = """\

@@ -45,8 +45,8 @@ def test_a_unit_is_planned_stored_and_resumed(monkeypatch, cli):
 
 
 def test_a_selector_is_validated_and_judged(monkeypatch):
-    monkeypatch.setitem(settings.SELECTORS, "contrary", "toy_selector:train")
-    tables = 'features = { groups = "ela_distr" }\nselector = { model = "contrary" }'
+    monkeypatch.setitem(settings.MODELS, "contrary", "toy_selector:train")
+    tables = 'features = { groups = "ela_distr" }\nselector = { plan = false, model = "contrary" }'
     Path("toy.toml").write_text(STUDY + tables)
     results = optscout.run("toy.toml", workers=0)
     assert results.picks["pick"].tolist() == ["bfgs"] * 3

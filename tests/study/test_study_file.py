@@ -21,6 +21,7 @@ instances = [1, 2]
 [features]
 
 [selector]
+plan = false
 """
 
 
@@ -66,7 +67,7 @@ def test_a_mistake_is_refused_with_its_key(planned, override, message):
         STUDY.encode("utf-8-sig"),
         STUDY.replace("\n", "\r\n"),
         STUDY.replace("\n", "  \n\n"),
-        STUDY.upper(),
+        STUDY.upper().replace("FALSE", "false"),
         STUDY.replace('"1-4"', '["f1", "f02", "3–4"]').replace("[2]", "2"),
     ],
     ids=["byte-order mark", "CRLF", "blank lines", "capitals", "other spellings"],

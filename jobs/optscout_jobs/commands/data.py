@@ -43,15 +43,27 @@ def evaluate(
     ] = None,
     models: Annotated[
         list[str] | None,
-        typer.Option("--model", metavar="MODEL", help="Add a model, by name or MODULE:CLASS."),
+        typer.Option(
+            "--model", metavar="MODEL", help="Add one pick by a model, or by MODULE:CLASS."
+        ),
+    ] = None,
+    skip: Annotated[
+        list[str] | None, typer.Option(metavar="ROW", help="Leave a row out, such as a slow model.")
+    ] = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Train the plan on everything, and save it.")
+    ] = None,
+    picks: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the held-out picks as CSV.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="For models, and folds if none are given.")] = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Compare selectors with the single and the virtual best solver."""
-    from optscout.formats.aslib import read_scenario
-    from optscout.formats.table_pair import read_tables
+    """Compare the plan and single picks with the single and the virtual best solver."""
+    from optscout.formats.table_pair import load_scenario
+    from optscout.formats.tables import write_csv
     from optscout.selection.evaluate import evaluate as compare
+    from optscout.selection.evaluate import train_selector
     from optscout.session.progress import progress_bar
 
     def track(fits: list[Any]) -> Iterator[Any]:
@@ -60,17 +72,26 @@ def evaluate(
                 yield fit
                 update(done)
 
-    if costs is None and scenario.is_file():
-        raise InputError(
-            f"{scenario} is a file; give an ASlib folder, or FEATURES and COSTS tables"
-        )
+    for output in filter(None, (save, picks)):  # Before the work, which may take minutes.
+        if output.is_dir() or not output.parent.is_dir():
+            raise InputError(f"cannot write {output}: it is a folder, or its folder does not exist")
+        if output.exists() and any(
+            map(output.samefile, filter(Path.exists, filter(None, (scenario, costs))))
+        ):
+            raise InputError(f"{output} is one of the inputs; name another file")
     log.info("Reading %s", scenario)
-    data = read_scenario(scenario) if costs is None else read_tables(scenario, costs)
+    data = load_scenario(scenario, costs)
     measure = data.measure if data.cutoff is None else "PAR10"
     log.info("Cross-validating on %d instances, by mean %s", len(data.instances), measure)
     if data.groups:
         log.info("Holding out %d groups, each as a whole", len(set(data.groups)))
     if data.feature_costs.any():
-        log.info("Selectors pay %.4g for features, on average", data.feature_costs.mean())
-    rows: list[Any] = compare(data, seed=seed, models=models or (), track=track).to_dict("records")
+        log.info("The default features cost %.4g, on average", data.feature_costs.mean())
+    found = compare(data, seed=seed, models=models or (), skip=skip or (), track=track)
+    rows: list[Any] = found.summary.to_dict("records")
     print_rows(rows, as_json)
+    if picks:
+        write_csv(found.picks, picks)
+    if save:
+        (selector := train_selector(data, seed)).save(save)
+        log.info("Saved the plan as %s: %s", save, selector)

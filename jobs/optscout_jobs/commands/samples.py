@@ -3,11 +3,15 @@
 import logging
 from collections import defaultdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from optscout.errors import InputError
 from optscout_jobs.output import AsJson, print_json, print_rows
+
+if TYPE_CHECKING:
+    from optscout.selection.selector import Selector
 
 log = logging.getLogger(__name__)
 
@@ -66,22 +70,35 @@ def features(
 
 
 def recommend(
-    sample: Sample,
+    table: Annotated[
+        Path, typer.Argument(help="Features by instance, an ASlib folder, or a sample of points.")
+    ],
     x: XColumns = None,
     y: YColumn = None,
     maximize: Maximize = False,
     selector: Annotated[
-        Path | None,
-        typer.Option(metavar="PATH", help="A selector.npz, or its workspace."),
+        str | None,
+        typer.Option(metavar="PATH", help="A saved selector, or its workspace."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Rank optimizers for a sample of your function."""
+    """Give each instance in a table its schedule, or rank optimizers for a sample."""
     from optscout.formats.samples import read_sample
     from optscout.selection import recommendation
+    from optscout.selection.storage import load_selector
 
-    points, values = read_sample(sample, x or (), y, maximize)
-    found = recommendation.recommend(points, values, recommendation.load_selector(selector))
+    if selector is None:
+        raise InputError(
+            "recommend needs --selector, since none ships any more: save one with `optscout "
+            "evaluate --save` or a study's [selector], or give the sample to minimize(data=...)"
+        )
+    loaded = load_selector(selector)
+    if "scenario" in loaded.notes:
+        _schedules(table, loaded, as_json)
+        return
+    if not loaded.notes.get("groups") and Path(selector, "selector.npz").is_file():
+        loaded = load_selector(Path(selector, "selector.npz"))  # Beside an earlier release's plan.
+    found = recommendation.recommend(*read_sample(table, x or (), y, maximize), loaded)
     for warning in found.warnings:
         log.warning("%s", warning)
     ranking = [{"optimizer": name, "predicted_cost": cost} for name, cost in found.costs.items()]
@@ -96,3 +113,20 @@ def recommend(
     if nearest:
         print("\nThe nearest known functions:")
         print_rows([row | {"distance": round(row["distance"], 2)} for row in nearest], False)
+
+
+def _schedules(table: Path, selector: "Selector", as_json: bool) -> None:
+    from optscout.formats import aslib, table_pair
+    from optscout.selection.evaluate import in_words
+
+    features = (aslib if table.is_dir() else table_pair).read_features(table)
+    rows = [
+        {
+            "instance": instance,
+            "schedule": [{"algorithm": name, "seconds": most} for name, most in schedule]
+            if as_json
+            else in_words(schedule),
+        }
+        for instance, schedule in zip(features.index, selector.schedules(features), strict=True)
+    ]
+    print_rows(rows, as_json)

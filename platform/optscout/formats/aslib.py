@@ -12,11 +12,11 @@ from optscout.errors import DataWarning, InputError
 from optscout.formats.arff_files import read_arff
 from optscout.formats.aslib_description import Description, read_description
 from optscout.formats.text import some
-from optscout.selection.scenario import TIMEOUT_PENALTY, Scenario
+from optscout.selection.scenario import TIMEOUT_PENALTY, FeatureStep, Scenario
 
 
 def read_scenario(folder: Path) -> Scenario:
-    """Read a scenario with its first measure, its default features and their costs.
+    """Read a scenario with its first measure, its feature steps and their costs.
 
     An unsolved runtime costs ten cutoffs. Evaluation counts and solution qualities have no such
     penalty. Repeated runs, each scored first, and repeated feature values are averaged.
@@ -25,9 +25,12 @@ def read_scenario(folder: Path) -> Scenario:
     if not (folder / "description.txt").is_file():
         raise InputError(f"{folder} is not an ASlib scenario: a folder with a description.txt")
     description = read_description(folder / "description.txt")
-    costs, repeats = _costs(folder / "algorithm_runs.arff", description)
+    costs, repeats, crashes = _costs(folder / "algorithm_runs.arff", description)
     instances = costs.index.tolist()
-    features = _features(folder / "feature_values.arff", description, instances)
+    table = _features(folder / "feature_values.arff", description, instances)
+    features = table if description.features is None else _provided(table, description.features)
+    fees = _feature_costs(folder / "feature_costs.arff", description, instances)
+    default = fees[list(description.steps)] if description.steps and fees.size else fees
     return Scenario(
         name=description.name,
         instances=tuple(instances),
@@ -38,15 +41,22 @@ def read_scenario(folder: Path) -> Scenario:
         maximize=description.maximize,
         measure=description.measure,
         cutoff=description.cutoff,
-        feature_costs=_feature_costs(folder / "feature_costs.arff", description, instances),
+        feature_costs=default.sum(axis=1).to_numpy(dtype=float),
         folds=_folds(folder / "cv.arff", instances),
         groups=_groups(folder / "instance_groups.arff", instances),
         repeats=repeats,
+        steps=_steps(folder / "feature_runstatus.arff", description, table, fees),
+        crashes=crashes,
     )
 
 
-def _costs(path: Path, description: Description) -> tuple[pd.DataFrame, Floats]:
-    """Mean costs as instances by algorithms, in the order of the file, and each one's runs."""
+def read_features(folder: Path) -> pd.DataFrame:
+    """The features of a scenario's instances, which need not have been run."""
+    return _values(_read(folder / "feature_values.arff", [], []))
+
+
+def _costs(path: Path, description: Description) -> tuple[pd.DataFrame, Floats, Floats]:
+    """Mean costs as instances by algorithms, in the file's order; each one's runs; its crashes."""
     runs = _read(path, ["algorithm", "runstatus"], [description.measure])
     runs["algorithm"] = _names(path, runs["algorithm"])
     recorded = runs[description.measure] * (-1 if description.maximize else 1)
@@ -78,21 +88,18 @@ def _costs(path: Path, description: Description) -> tuple[pd.DataFrame, Floats]:
     if missing := cost.isna().sum() + unrun.sum():
         _warn(f"{path}: {missing} runs are missing or have no value; each counts as {abs(worst):g}")
     repeats[unrun, 0] = worst
-    return pd.DataFrame(np.nanmean(repeats, axis=2), instances, algorithms), repeats
+    crashes = np.full(repeats.shape, np.nan)
+    crashes[row, column, repeat] = recorded.where(status.isin(["crash", "memout"]) & (recorded > 0))
+    return pd.DataFrame(np.nanmean(repeats, axis=2), instances, algorithms), repeats, crashes
 
 
 def _features(path: Path, description: Description, instances: list[str]) -> pd.DataFrame:
-    values = (
-        _read(path, [], []).drop(columns="repetition", errors="ignore").set_index("instance_id")
-    )
-    if description.features is not None:
-        if absent := [name for name in description.features if name not in values]:
-            _warn(f"{path} lacks the default features {some(absent)}")
-        values = values[[name for name in values.columns if name in description.features]]
-    if values.columns.empty:
+    rows = _read(path, [], [])
+    values = _values(rows)
+    if absent := [name for name in description.features or () if name not in rows]:
+        _warn(f"{path} lacks the default features {some(absent)}")
+    if values.columns.empty or len(absent) == len(description.features or [None]):
         raise InputError(f"{path} holds none of the default features")
-    # A categorical feature becomes one indicator for each of its values.
-    values = pd.get_dummies(values, prefix_sep="=", dtype=float)
     if absent := [name for name in instances if name not in values.index]:
         if len(absent) == len(instances):
             raise InputError(
@@ -101,22 +108,52 @@ def _features(path: Path, description: Description, instances: list[str]) -> pd.
         _warn(f"{path} has no features for {some(absent)}")
     if unrun := sorted(set(values.index) - set(instances)):
         _warn(f"{path}: no algorithm was run on {some(unrun)}, which are left out")
-    return values.where(np.isfinite(values)).groupby(level=0).mean().reindex(instances)
+    return values.reindex(instances)
 
 
-def _feature_costs(path: Path, description: Description, instances: list[str]) -> Floats:
+def _values(rows: pd.DataFrame) -> pd.DataFrame:
+    values = rows.drop(columns="repetition", errors="ignore").set_index("instance_id")
+    if values.columns.empty:
+        return values
+    # A categorical feature becomes one indicator for each of its values.
+    values = pd.get_dummies(values, prefix_sep="=", dtype=float)
+    return values.where(np.isfinite(values)).groupby(level=0, sort=False).mean()
+
+
+def _provided(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    return table[[c for c in table.columns if c in names or c.partition("=")[0] in names]]
+
+
+def _feature_costs(path: Path, description: Description, instances: list[str]) -> pd.DataFrame:
+    """A column for each step whose cost is known."""
     # Seconds cannot be added to an accuracy.
     if not description.is_effort or not path.exists():
-        return np.zeros(len(instances))
+        return pd.DataFrame(index=instances)
     costs = _read(path, [], description.steps).set_index("instance_id")
-    steps = list(description.steps) or costs.select_dtypes("number").columns.difference(
-        ["repetition"]
-    )
-    # A step that never ran has no recorded cost, and the sum skips it.
-    total = costs[steps].groupby(level=0).mean().sum(axis=1).reindex(instances)
-    if total.isna().any():
-        _warn(f"{path} has no feature costs for {some(total.index[total.isna()].tolist())}")
-    return total.fillna(0.0).to_numpy(dtype=float)
+    if absent := [name for name in instances if name not in costs.index]:
+        _warn(f"{path} has no feature costs for {some(absent)}")
+    costs = costs.select_dtypes("number").drop(columns="repetition")
+    # A step that never ran has no recorded cost.
+    return costs.groupby(level=0).mean().reindex(instances).fillna(0.0)
+
+
+def _steps(
+    path: Path, description: Description, table: pd.DataFrame, fees: pd.DataFrame
+) -> tuple[FeatureStep, ...]:
+    """The default steps, and any other whose cost is known."""
+    presolved = pd.DataFrame(index=table.index)
+    if description.cutoff is not None and path.exists():
+        status = _read(path, [], []).set_index("instance_id").astype(str).map(str.lower)
+        presolved = status.eq("presolved").groupby(level=0).all()
+    known, steps = {*description.steps, *fees.columns}, []
+    for name, (needs, provides) in description.declared.items():
+        if known.issuperset([name, *needs]):
+            own = _provided(table, provides)
+            fee = fees.reindex(columns=[name], fill_value=0.0)[name].to_numpy(dtype=float)
+            solves = presolved.reindex(table.index, columns=[name], fill_value=False)[name]
+            about = name, needs, name in description.steps, tuple(own.columns)
+            steps.append(FeatureStep(*about, own.to_numpy(dtype=float), fee, solves.to_numpy(bool)))
+    return tuple(steps)
 
 
 def _folds(path: Path, instances: list[str]) -> Ints | None:

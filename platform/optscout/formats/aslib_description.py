@@ -27,6 +27,8 @@ class Description:
         The default feature steps, with those that they require.
     features : tuple of str, or None
         What those steps provide. None if the description lists no steps.
+    declared : dict
+        For every step, all those that it requires, and the features that it provides.
     """
 
     name: str
@@ -36,6 +38,7 @@ class Description:
     cutoff: float | None
     steps: tuple[str, ...]
     features: tuple[str, ...] | None
+    declared: dict[str, tuple[tuple[str, ...], tuple[str, ...]]]
 
 
 def read_description(path: Path) -> Description:
@@ -63,8 +66,9 @@ def read_description(path: Path) -> Description:
     is_count = counts_evaluations(measure)
     cutoff = _cutoff(path, fields) if is_runtime and not is_count and not maximize else None
     name = next(iter(_listed(path, fields, "scenario_id")), path.absolute().parent.name)
-    steps, features = _default_features(path, fields)
-    return Description(name, measure, maximize, is_runtime or is_count, cutoff, steps, features)
+    return Description(
+        name, measure, maximize, is_runtime or is_count, cutoff, *_steps(path, fields)
+    )
 
 
 def counts_evaluations(measure: str) -> bool:
@@ -87,29 +91,32 @@ def _cutoff(path: Path, fields: dict[str, Any]) -> float | None:
     return None
 
 
-def _default_features(
+def _steps(
     path: Path, fields: dict[str, Any]
-) -> tuple[tuple[str, ...], tuple[str, ...] | None]:
+) -> tuple[tuple[str, ...], tuple[str, ...] | None, dict[str, Any]]:
+    """The last three fields of a `Description`."""
     declared = fields.get("feature_steps")
     if not isinstance(declared, dict):
-        return (), None
+        return (), None, {}
     if not all(isinstance(step, dict) for step in declared.values()):
         raise InputError(f"{path}: each of the feature_steps must say what it `provides`")
+
+    def with_needs(steps: list[str]) -> tuple[str, ...]:
+        for step in steps:  # The list grows as requirements turn up.
+            if step not in declared:
+                raise InputError(f"{path}: {unknown('feature step', step, declared)}")
+            steps += [s for s in _listed(path, declared[step], "requires") if s not in steps]
+        return tuple(steps)
+
+    every = {
+        step: (with_needs([step])[1:], tuple(_listed(path, about, "provides")))
+        for step, about in declared.items()
+    }
     # The -ALGO scenarios list steps that describe algorithms among the defaults.
     of_algorithms = fields.get("algorithm_feature_steps") or ()
-    defaults = _listed(path, fields, "default_steps") or declared
-    steps = [
-        step for step in dict.fromkeys(defaults) if step in declared or step not in of_algorithms
-    ]
-    features: list[str] = []
-    for step in steps:  # The list grows as requirements turn up.
-        if step not in declared:
-            raise InputError(f"{path}: {unknown('feature step', step, declared)}")
-        steps += [
-            other for other in _listed(path, declared[step], "requires") if other not in steps
-        ]
-        features += _listed(path, declared[step], "provides")
-    return tuple(steps), tuple(dict.fromkeys(features))
+    defaults = dict.fromkeys(_listed(path, fields, "default_steps") or declared)
+    steps = with_needs([s for s in defaults if s in declared or s not in of_algorithms])
+    return steps, tuple(dict.fromkeys(name for s in steps for name in every[s][1])), every
 
 
 def _listed(path: Path, fields: dict[str, Any], key: str) -> list[str]:

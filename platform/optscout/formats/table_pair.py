@@ -1,5 +1,6 @@
 """A selection scenario from a table of features and a table of costs."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from optscout.arrays import Floats
 from optscout.errors import InputError
+from optscout.formats.aslib import read_scenario
 from optscout.formats.sheet import Sheet, read_sheet
 from optscout.formats.text import is_missing, is_number, some, to_name
 from optscout.performance.runs import natural_key
@@ -50,6 +52,23 @@ def read_tables(features_path: Path, costs_path: Path) -> Scenario:
         folds=None,
         groups=_groups(sheets, features.index.tolist()),
     )
+
+
+def read_features(path: Path) -> pd.DataFrame:
+    """A table of features alone, with a row for each instance in the order of the file."""
+    features = _by_instance(read_sheet(path), are_costs=False)
+    return features.where(np.isfinite(features))
+
+
+def load_scenario(
+    path: str | os.PathLike[str], costs: str | os.PathLike[str] | None = None
+) -> Scenario:
+    """Read an ASlib folder, or a table of features and a table of `costs`."""
+    if costs is not None:
+        return read_tables(Path(path), Path(costs))
+    if Path(path).is_file():
+        raise InputError(f"{path} is a file; give an ASlib folder, or FEATURES and COSTS tables")
+    return read_scenario(Path(path))
 
 
 def _groups(sheets: Iterable[Sheet], instances: list[str]) -> tuple[str, ...] | None:

@@ -90,11 +90,19 @@ def _metrics(results: "Findings") -> dict[str, float]:
             "oracle_cost": summary["geometric_mean"]["oracle"],
             "gap_closed": model["gap_closed"],
         }
-        prefix = f"{settings.protocol}.{settings.holdout}.{each.feature_set}." if position else ""
+        prefix = (
+            f"{settings.protocol}.{settings.holdout}.{each.feature_set}."
+            if position or results.plan
+            else ""
+        )
         metrics |= {prefix + name: float(value) for name, value in figures.items()}
-    for test in results.scout.tests if results.scout else ():
-        names = ("geometric_mean", "gap_closed", "over_schedule")
-        metrics |= {f"scout.{test.name}.{n}": float(test.summary[n]["scout"]) for n in names}
+    for position, test in enumerate(results.plan.tests if results.plan else ()):
+        means = test.costs.map(math.log).mean()
+        saved = means["single-best"] - means["plan"]
+        names = {"selector": "plan", "single_best": "single-best", "oracle": "oracle"}
+        figures = {f"{name}_cost": math.exp(means[column]) for name, column in names.items()}
+        figures["gap_closed"] = saved / means["single-best"] if means["single-best"] else math.nan
+        metrics |= {f"{test.name}." * bool(position) + k: float(v) for k, v in figures.items()}
     for tuned in results.tuning:
         metrics[f"tuned_cost.{tuned.entry.shown}"] = tuned.members[0].ratio.value
     return {name: value for name, value in metrics.items() if math.isfinite(value)}

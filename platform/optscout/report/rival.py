@@ -39,7 +39,10 @@ def against_rival(view: View) -> pd.DataFrame:
         selectors = ["model", "model-charged"][: 1 + charges_features(validated)]
         functions = observed["function"]
         compared = ratios(
-            observed[selectors], theirs[functions].to_numpy(), functions, settings.seed
+            observed[selectors],
+            theirs[functions].to_numpy(),
+            validated.dataset.groups,
+            settings.seed,
         )
         for selector, ratio in compared.to_dict("index").items():
             rows.append(

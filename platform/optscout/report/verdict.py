@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from optscout.report import scout_sections, selector_choices, tuning, winner
+from optscout.report import plan, selector_choices, tuning, winner
 from optscout.report.rival import against_rival
 from optscout.report.view import View
 from optscout.report.words import (
@@ -25,8 +25,8 @@ from optscout.study.findings import Findings
 def verdict(results: Findings) -> list[str]:
     """Say whether the selector beats the single best solver, and then which optimizer is best.
 
-    The first line is the answer. It is "Yes" only under nested tuning on unseen functions, and
-    only if the lead passes the tests of `selection.verdict`.
+    An answer is "Yes" only if no test problem had a say in training, and the lead passes the tests
+    of `selection.verdict`.
 
     Returns
     -------
@@ -34,12 +34,14 @@ def verdict(results: Findings) -> list[str]:
         Plain text, in which the user's names appear unescaped.
     """
     view = View(results)
-    return [*selector_lines(view), *winner.lines(view)]
+    compared = view.algorithms or not results.recorded
+    return [*selector_lines(view), *(winner.lines(view) if compared else ())]
 
 
 def selector_lines(view: View) -> list[str]:
-    """Whether tuning, a scout or a selector helps, if the study has one."""
-    return [*tuning.lines(view), *scout_sections.lines(view), *_selector(view), *_rival(view)]
+    """Whether tuning or a selector helps, if the study has them."""
+    planned = [*view.results.recorded, *plan.lines(view)]
+    return [*tuning.lines(view), *(planned or [*_selector(view), *_rival(view)])]
 
 
 def _selector(view: View) -> Iterator[str]:
@@ -52,7 +54,7 @@ def _selector(view: View) -> Iterator[str]:
 
     judged, rival = "model-charged" if charged else "model", observed[SINGLE_BEST].to_numpy()
     columns = observed[list(dict.fromkeys([judged, "model", ORACLE]))]
-    over = ratios(columns, rival, observed["function"], settings.seed).to_dict("index")
+    over = ratios(columns, rival, headline.dataset.groups, settings.seed).to_dict("index")
     several = len({each.feature_set for each in view.validations}) > 1
     features = f'its features (the set "{headline.feature_set}")' if several else "its features"
     free = f"or {number(over['model']['ratio'], 3)} times if {features} were free"

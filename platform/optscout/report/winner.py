@@ -68,7 +68,7 @@ def lines(view: View) -> Iterator[str]:
         )
     if apart := [name for name in rest if name not in against]:
         yield f"Not compared, for want of a common problem: {listing(apart, 4)}."
-    if not (view.validations or view.results.scout):
+    if not (view.validations or view.results.plan):
         yield from _oracle(view, best)
     yield (
         f"Cost is {COST_IN_WORDS[view.results.measure]}. A ratio is a geometric mean over the "

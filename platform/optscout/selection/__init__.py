@@ -1,5 +1,4 @@
-"""Learning which algorithm to pick, and measuring honestly how well that works."""
+"""Learning which algorithms to run, and measuring honestly how well that works.
 
-from optscout.installation import require_full
-
-require_full("selecting algorithms")
+A saved selector with a forest loads and runs with the light wheel's packages alone.
+"""

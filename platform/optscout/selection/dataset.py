@@ -24,7 +24,8 @@ class Dataset:
     charge : ndarray of shape (n,)
         Evaluations spent on the features, over the same reference cost.
     functions, instances : ndarray of shape (n,)
-        The groups that validation holds out.
+    families : ndarray of shape (n,), optional
+        What is held out in place of functions.
     """
 
     features: Floats
@@ -34,6 +35,7 @@ class Dataset:
     charge: Floats
     functions: NDArray[np.str_]
     instances: Ints
+    families: NDArray[np.str_] | None = None
 
     def __post_init__(self) -> None:
         n = len(self.functions)
@@ -55,10 +57,15 @@ class Dataset:
         if not np.all(np.isfinite(self.charge) & (self.charge >= 0)):
             raise InputError("the charge for features must be finite and not negative")
 
+    @property
+    def groups(self) -> NDArray[np.str_]:
+        return self.functions if self.families is None else self.families
+
     def digest(self) -> str:
         """A hash of everything here, for the keys of stored fits."""
         labels = (self.feature_names, self.algorithms, self.functions.tolist())
-        digest = hashlib.sha256(json.dumps(labels).encode())
+        families = () if self.families is None else (self.families.tolist(),)
+        digest = hashlib.sha256(json.dumps((*labels, *families)).encode())
         # NaN has many bit patterns, and storage need not keep them.
         features = np.where(np.isnan(self.features), np.nan, self.features)
         for array in (features, self.costs, self.charge, self.instances):

@@ -1,9 +1,11 @@
-"""Any scikit-learn regressor or classifier as a selector."""
+"""Any scikit-learn regressor or classifier as a selector's model."""
 
 import pkgutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -15,13 +17,13 @@ from sklearn.utils.validation import has_fit_parameter
 
 from optscout.arrays import Floats
 from optscout.errors import InputError
+from optscout.selection.picking import Training
 from optscout.selection.scaling import rank_scale
-from optscout.selection.selector import Training
 from optscout.selection.settings import Settings
 
 
 @dataclass(frozen=True, eq=False)
-class ModelSelector:
+class ScikitModel:
     """A fitted model, and the training features `X_fit_` among which it ranks new ones.
 
     `readout` has a column for each algorithm. A regressor's outputs, times it, are losses up to a
@@ -67,7 +69,7 @@ def build_model(path: str, options: Mapping[str, Any], seed: int) -> BaseEstimat
 
 def train_model(
     path: str, options: Mapping[str, Any], data: Training, settings: Settings
-) -> ModelSelector:
+) -> ScikitModel:
     """Fit the model that `path` names.
 
     The model sees ranks without NaN, as the SVR does. A regressor learns how far each cost lies
@@ -81,7 +83,7 @@ def train_model(
     order = np.argsort(costs.mean(axis=0), kind="stable")
     labels = order[costs[:, order].argmin(axis=1)]
     if np.all(labels == labels[0]):
-        return ModelSelector(DummyClassifier().fit(points, labels), data.features, 1 - np.eye(k))
+        return ScikitModel(DummyClassifier().fit(points, labels), data.features, 1 - np.eye(k))
 
     centred = costs - costs.mean(axis=1, keepdims=True)
     centred /= (unit := centred.std())
@@ -91,10 +93,36 @@ def train_model(
             weighted = has_fit_parameter(model, "sample_weight")
             weights = {"sample_weight": stakes / stakes.mean()} if weighted else {}
             model.fit(points, labels, **weights)
-            return ModelSelector(model, data.features, 1 - np.eye(k))
+            return ScikitModel(model, data.features, 1 - np.eye(k))
         jointly = get_tags(model).target_tags.multi_output
         model = (model if jointly else MultiOutputRegressor(model)).fit(points, centred)
-        return ModelSelector(model, data.features, unit * np.eye(k))
+        return ScikitModel(model, data.features, unit * np.eye(k))
+
+
+def pairwise(data: Training, settings: Settings) -> ScikitModel:
+    """A regressor for each pair's difference in cost, as in Kerschke and Trautmann (2019).
+
+    The least sum of differences is the pick.
+    The option `regressor` names its class, and the other options are that class's arguments.
+    """
+    path, defaults = _REGRESSION_FOREST
+    options = dict(settings.model_options)
+    if "regressor" in options:
+        path, defaults = str(options.pop("regressor")), {}
+    model = build_model(path, defaults | options, settings.seed)
+    if not is_regressor(model):
+        raise InputError(f"pairwise regression needs a regressor, and {path!r} is a classifier")
+
+    k = data.costs.shape[1]
+    # A lone algorithm is paired with itself.
+    first, second = np.array(list(combinations(range(k), 2)) or [(0, 0)]).T
+    contrasts = np.eye(k)[first] - np.eye(k)[second]
+    differences = data.losses @ contrasts.T
+    unit = float(np.sqrt(np.mean(differences**2))) or 1.0
+    points = rank_scale(data.features, data.features)
+    with fitting(model):
+        fitted = MultiOutputRegressor(model).fit(points, differences / unit)
+    return ScikitModel(fitted, data.features, contrasts * unit / k)
 
 
 @contextmanager
@@ -104,3 +132,10 @@ def fitting(model: BaseEstimator) -> Iterator[None]:
         yield
     except ValueError as error:
         raise InputError(f"{type(model).__name__} cannot be fitted: {error}") from error
+
+
+# A third of the features per split is the usual choice for regression forests.
+_REGRESSION_FOREST = "sklearn.ensemble:RandomForestRegressor", {"max_features": 1 / 3}
+random_forest = partial(train_model, *_REGRESSION_FOREST)
+extra_trees = partial(train_model, "sklearn.ensemble:ExtraTreesRegressor", _REGRESSION_FOREST[1])
+classification = partial(train_model, "sklearn.ensemble:RandomForestClassifier", {})

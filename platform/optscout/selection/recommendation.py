@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +12,9 @@ from optscout.errors import InputError
 from optscout.features.catalog import BLOCKS, GROUPS, check_groups
 from optscout.features.compute import compute_features
 from optscout.features.design import DEFAULT_DESIGN
-from optscout.packing import MAX_BYTES
 from optscout.problems import generated
 from optscout.selection.scaling import rank_scale
-from optscout.selection.storage import SavedSelector, from_bytes
+from optscout.selection.selector import Selector
 
 SIZES = ("dimension", "points_per_dimension")
 
@@ -47,25 +45,7 @@ class Recommendation:
     warnings: list[str]
 
 
-def load_selector(path: Path | None) -> SavedSelector:
-    """A selector's file, or the one in a workspace."""
-    if path is None:
-        raise InputError(
-            "recommend needs --selector, since none ships any more: train one with a study that "
-            "has a [selector] table, or give the sample to minimize(data=...)"
-        )
-    path = path / "selector.npz" if path.is_dir() else path
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"a saved selector has at most {MAX_BYTES >> 20} MiB")
-        return from_bytes(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"cannot read the selector {path}: {error.strerror}") from error
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-
-
-def recommend(X: Floats, y: Floats, selector: SavedSelector) -> Recommendation:
+def recommend(X: Floats, y: Floats, selector: Selector) -> Recommendation:
     """Rank the selector's optimizers for points of shape (n, d) and their n values."""
     finite = np.isfinite(y)
     if finite.any() and np.ptp(y[finite]) == 0:
@@ -77,14 +57,22 @@ def recommend(X: Floats, y: Floats, selector: SavedSelector) -> Recommendation:
     nearest, unlike = _compare(row, selector)
     design = selector.notes.get("design", DEFAULT_DESIGN)
     warnings = [*_size(n, d, selector), *_design(X, design), *unlike]
+    if selector.notes.get("plan"):
+        warnings.append(
+            "this is one pick from a sample, and the study's verdict is on its whole plan, which "
+            "minimize(method=selector) runs"
+        )
     if not finite.all():
         warnings.append(f"left out {n - finite.sum():,} of {n:,} rows, whose y is not finite")
     return Recommendation({str(name): cost for name, cost in costs.items()}, nearest, warnings)
 
 
-def _landscape(X: Floats, y: Floats, selector: SavedSelector) -> dict[str, float]:
+def _landscape(X: Floats, y: Floats, selector: Selector) -> dict[str, float]:
     if "groups" not in selector.notes:
-        raise InputError("this selector does not say which features it needs; a study's does")
+        raise InputError(
+            "this selector does not rank from a sample, since its study had no [features] table; "
+            f"run it with minimize(method=selector). Its plan: {selector}"
+        )
     if own := [str(name) for name in selector.notes["groups"] if name not in GROUPS]:
         raise InputError(
             f"this selector needs your own features {', '.join(own)}; compute them in Python, and "
@@ -103,7 +91,7 @@ def _landscape(X: Floats, y: Floats, selector: SavedSelector) -> dict[str, float
     return dict(found) | {"dimension": X.shape[1], "points_per_dimension": len(X) / X.shape[1]}
 
 
-def _size(n: int, d: int, selector: SavedSelector) -> Iterator[str]:
+def _size(n: int, d: int, selector: Selector) -> Iterator[str]:
     dimensions = selector.notes.get("dimensions", [d])
     if not min(dimensions) <= d <= max(dimensions):
         known = " to ".join(map(str, sorted({min(dimensions), max(dimensions)})))
@@ -129,12 +117,14 @@ def _design(X: Floats, design: str) -> Iterator[str]:
         yield "the sample is not a Latin hypercube, as the selector's training samples were"
 
 
-def _compare(row: Floats, selector: SavedSelector) -> tuple[list[Neighbour], list[str]]:
+def _compare(row: Floats, selector: Selector) -> tuple[list[Neighbour], list[str]]:
     """The nearest training functions, and warnings if even they are far."""
     shape = [name not in SIZES for name in selector.feature_names]
     if not any(shape):
         return [], []
-    known, row = selector.estimator.X_fit_[:, shape], row[shape]
+    if (trained := selector.rankers[-1].known) is None:
+        return [], []
+    known, row = trained[:, shape], row[shape]
     names = selector.notes.get("functions")
     labels = np.array(names or range(len(known)))
     if labels.shape != (len(known),):

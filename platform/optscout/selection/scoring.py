@@ -4,19 +4,14 @@ A *loss* is a cost on the scale on which it is averaged: its logarithm in a stud
 itself in a scenario. Rows of one *group*, such as a function, are never independent evidence.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from optscout.arrays import Floats
-from optscout.performance.bootstrap import CONFIDENCE, RESAMPLES
+from optscout.performance.bootstrap import group_sums, interval, resample
 
-ORACLE, SINGLE_BEST = "oracle", "single-best"
-
-_TAILS = [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]
-_AT_ONCE = 100  # Resamples. This bounds the memory.
+ORACLE, SINGLE_BEST, SCHEDULE, PLAN = "oracle", "single-best", "schedule", "plan"
 
 
 def single_best(losses: Floats) -> int:
@@ -58,27 +53,14 @@ def ratios(costs: pd.DataFrame, rival: Floats, groups: ArrayLike, seed: int) -> 
     return means.map(np.exp).set_axis(["ratio", "low", "high"], axis="columns")
 
 
-def bootstrap(sums: Floats, seed: int) -> Floats:
-    """The total of `sums`, which has a row for each group, in each resample of the groups."""
-    rng, n = np.random.default_rng(seed), len(sums)
-    draws = (rng.multinomial(n, np.full(n, 1 / n), size) for size in batches())
-    return np.concatenate([counts @ sums for counts in draws])
-
-
-def batches() -> Iterator[int]:
-    """Numbers of resamples that add up to `RESAMPLES`."""
-    return (min(_AT_ONCE, RESAMPLES - done) for done in range(0, RESAMPLES, _AT_ONCE))
-
-
 def _shares(parts: pd.DataFrame, whole: Floats, groups: ArrayLike, seed: int) -> pd.DataFrame:
     """Each column's sum over that of `whole`, then the ends of its percentile interval."""
-    both = pd.DataFrame(np.column_stack([parts, whole]))
-    sums = both.groupby(np.asarray(groups)).sum().to_numpy()
+    sums = group_sums(np.column_stack([parts, whole]), groups)
     total = sums.sum(axis=0)
     if not total[-1] > 0:
         return pd.DataFrame(np.nan, parts.columns, range(3))
-    resampled = bootstrap(sums, seed)
+    resampled = resample(sums, seed)
     # A resample on which the oracle gains nothing has no gap to take a share of.
     resampled = resampled[resampled[:, -1] > 0]
-    ends = np.quantile(resampled[:, :-1] / resampled[:, -1:], _TAILS, axis=0)
+    ends = interval(resampled[:, :-1] / resampled[:, -1:])
     return pd.DataFrame(np.vstack([total[:-1] / total[-1], ends]).T, parts.columns)

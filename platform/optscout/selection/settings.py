@@ -12,22 +12,21 @@ Protocol: TypeAlias = Literal["nested", "paper"]
 Solver: TypeAlias = Literal["smo", "cvxopt"]
 
 # Raise this whenever the same data and settings would give other fits.
-REVISION = 1
+REVISION = 2
 
 # The kernel matrix of this many observations takes 800 MB, and fitting holds two of that size.
 MAX_OBSERVATIONS = 10_000
 
-SVR, PAIRWISE = "one-sided-svr", "pairwise-regression"
-#: Every built-in kind of selector, and the function that trains it. See `selection.selector`.
-SELECTORS = {
+FOREST, SVR, PAIRWISE = "forest", "one-sided-svr", "pairwise-regression"
+#: Every built-in kind of model, and the function that trains it. See `selection.picking`.
+MODELS = {
+    FOREST: "optscout.selection.picking:train_forest",
     SVR: "optscout.selection.svr.tuning:train",
-    "random-forest": "optscout.selection.forest.ensembles:random_forest",
-    "extra-trees": "optscout.selection.forest.ensembles:extra_trees",
-    "classification": "optscout.selection.forest.ensembles:classification",
-    PAIRWISE: "optscout.selection.pairwise:train",
+    "random-forest": "optscout.selection.models:random_forest",
+    "extra-trees": "optscout.selection.models:extra_trees",
+    "classification": "optscout.selection.models:classification",
+    PAIRWISE: "optscout.selection.models:pairwise",
 }
-#: Those that `evaluate` runs only when it is asked to.
-ON_REQUEST = ("classification", PAIRWISE)
 
 DEFAULT_EXPONENTS = tuple(range(-8, 5, 2))
 PAPER_EXPONENTS = tuple(range(-16, 17))
@@ -58,7 +57,7 @@ class Settings:
         "nested" makes every choice on the training fold. "paper" reports the grid point that did
         best on the test folds, as Bischl et al. (2012) do, and so flatters the selector.
     model : str
-        One of `SELECTORS`, or "package.module:Class" of a scikit-learn regressor or classifier.
+        One of `MODELS`, or "package.module:Class" of a scikit-learn regressor or classifier.
     model_options : mapping
         Arguments for that class.
     solver : {"smo", "cvxopt"}
@@ -90,12 +89,12 @@ class Settings:
         for name, choices in (("holdout", Holdout), ("protocol", Protocol), ("solver", Solver)):
             if getattr(self, name) not in get_args(choices):
                 raise InputError(unknown(name, str(getattr(self, name)), get_args(choices)))
-        if self.model not in SELECTORS and not _IMPORT_PATH.fullmatch(self.model):
+        if self.model not in MODELS and not _IMPORT_PATH.fullmatch(self.model):
             raise InputError(
-                f"model must be {', '.join(SELECTORS)} or an import path such as "
+                f"model must be {', '.join(MODELS)} or an import path such as "
                 f"'sklearn.ensemble:RandomForestRegressor', not {self.model!r}"
             )
-        if self.model in SELECTORS and self.model != PAIRWISE and self.model_options:
+        if self.model in MODELS and self.model != PAIRWISE and self.model_options:
             advice = "set its grid with exponents" if self.model == SVR else "name a class instead"
             raise InputError(f"{self.model} takes no model_options; {advice}")
         if not self.exponents or not set(self.exponents) <= set(PAPER_EXPONENTS):

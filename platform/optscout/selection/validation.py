@@ -1,4 +1,4 @@
-"""Cross-validation of a selector, one independent fold at a time.
+"""Cross-validation of a single pick, one independent fold at a time.
 
 Under the nested protocol, a fold's picks depend on its training rows and its test rows' features,
 and on nothing else. Under the paper's, a fold reports its picks at every grid point, and
@@ -10,7 +10,7 @@ import zlib
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,11 +19,11 @@ from numpy.typing import NDArray
 from optscout.arrays import Floats, Ints
 from optscout.errors import InputError, OptscoutError, unknown
 from optscout.performance.portfolio import best_portfolio
-from optscout.selection.choosing import Chosen
 from optscout.selection.dataset import Dataset
 from optscout.selection.folds import FOLDS, deal
+from optscout.selection.picking import Training, pick, trainer
 from optscout.selection.scoring import ORACLE, SINGLE_BEST, single_best, summary_table
-from optscout.selection.selector import Selector, Training, pick, trainer
+from optscout.selection.selector import Ranker, as_ranker
 from optscout.selection.settings import SVR, Settings
 from optscout.selection.svr import tuning
 from optscout.selection.verdict import Verdict, judge
@@ -63,15 +63,6 @@ class Validation:
     chosen: dict[str, Any]
     verdict: Verdict
     choices: tuple[dict[str, Any], ...] = ()
-
-
-class Final(NamedTuple):
-    """A selector fitted to all observations, the names of its columns, and what it chose."""
-
-    selector: Selector
-    algorithms: list[str]
-    feature_names: list[str]
-    chosen: dict[str, Any]
 
 
 def folds(dataset: Dataset, settings: Settings) -> list[str]:
@@ -156,24 +147,22 @@ def summarise(
     paid = np.log(costs.iloc[:, -1].to_numpy())
     return Validation(
         settings,
-        summary_table(costs, dataset.functions, settings.seed),
+        summary_table(costs, dataset.groups, settings.seed),
         labels.join(costs),
         dataset.algorithms[best],
         chosen,
-        judge(paid, logs, dataset.functions, settings.seed, picks["model"]),
+        judge(paid, logs, dataset.groups, settings.seed, picks["model"]),
         tuple(fit["chosen"] for fit in results),
     )
 
 
-def fit_final(dataset: Dataset, settings: Settings) -> Final:
-    """The selector to keep: trained as in a fold, but on all observations."""
+def fit_final(dataset: Dataset, settings: Settings) -> tuple[Ranker, dict[str, Any]]:
+    """The model to keep, trained as in a fold but on all observations, and what it chose."""
     portfolio = _portfolio(dataset.costs, settings)
-    selector = trainer(settings)(_training(dataset, settings, portfolio), settings)
-    chosen, names = _named(getattr(selector, "tuned_", {}), dataset), list(dataset.feature_names)
-    if isinstance(selector, Chosen):
-        names = [names[column] for column in selector.columns]
-        selector = selector.selector
-    return Final(selector, [dataset.algorithms[j] for j in portfolio], names, chosen)
+    model = trainer(settings)(_training(dataset, settings, portfolio), settings)
+    names = [dataset.algorithms[j] for j in portfolio]
+    ranker = as_ranker(model, names, dataset.feature_names, dataset.features)
+    return ranker, _named(getattr(model, "tuned_", {}), dataset)
 
 
 def _named(chosen: dict[str, Any], dataset: Dataset) -> dict[str, Any]:
@@ -189,7 +178,7 @@ def _training(dataset: Dataset, settings: Settings, portfolio: Ints, rows: Any =
 
 def _groups(dataset: Dataset, settings: Settings) -> NDArray[Any]:
     by_function = settings.holdout == "function"
-    groups = dataset.functions if by_function else np.char.add("i", dataset.instances.astype(str))
+    groups = dataset.groups if by_function else np.char.add("i", dataset.instances.astype(str))
     fewest, found = settings.fewest_groups, len(np.unique(groups))
     if found < fewest:
         raise InputError(

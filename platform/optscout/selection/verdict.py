@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from optscout.arrays import Floats, Ints
+from optscout.performance.bootstrap import batches, resample
 from optscout.performance.rank_tests import LEVEL
-from optscout.selection.scoring import batches, bootstrap, single_best
+from optscout.selection.scoring import single_best
 
 #: To lead on all of n groups has the two-sided chance 2 / 2ⁿ, which falls below `LEVEL` here.
 FEWEST_GROUPS = 6
@@ -49,14 +50,14 @@ def judge(
         Each algorithm's own.
     groups : array_like of shape (n,)
     picks : ndarray of shape (n,), optional
-        The columns picked. A scout, which runs several, has none and is spared the third test.
+        The columns picked. A plan that runs several has none, and is spared the third test.
     """
     group_of = np.unique(np.asarray(groups), return_inverse=True)[1]
     saved = np.bincount(group_of, losses[:, single_best(losses)] - paid).astype(float)
     if not saved.sum() > _ROUNDING * np.abs(saved).sum():
         return Verdict(False, 1.0, len(saved))
     rng = np.random.default_rng(seed)
-    tails = [_flipped(saved, rng), _tail(bootstrap(saved, seed) <= 0)]
+    tails = [_flipped(saved, rng), _tail(resample(saved, seed) <= 0)]
     if picks is not None:
         tails.append(_shuffled(picks, losses, group_of, rng))
     return Verdict(True, min(1.0, 2 * max(tails)), len(saved))

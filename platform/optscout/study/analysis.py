@@ -6,8 +6,10 @@ from typing import Any
 from optscout.errors import OptscoutError
 from optscout.study.experiments import experiments
 from optscout.study.findings import Findings
-from optscout.study.history import Invocation
+from optscout.study.history import Invocation, read_outcome
 from optscout.study.measurements import INCOMPLETE, load_measurements
+from optscout.study.migrations import recorded_verdict
+from optscout.study.plan import Plan
 from optscout.study.provenance import made_with
 from optscout.study.status import record_later_units
 from optscout.study.units import Unit
@@ -15,14 +17,22 @@ from optscout.workspace.workspace import Workspace
 
 
 class Analysis:
-    """The follow-ups of all the experiments of an invocation."""
+    """The follow-ups of all the experiments of an invocation.
+
+    To execute their units, pass the `plan` that it was begun with. A stored one has no user's code.
+    """
 
     def __init__(
-        self, workspace: Workspace, invocation: Invocation, *, allow_incomplete: bool = False
+        self,
+        workspace: Workspace,
+        invocation: Invocation,
+        *,
+        allow_incomplete: bool = False,
+        plan: Plan | None = None,
     ) -> None:
         self._workspace, self._invocation = workspace, invocation
         self._allow_incomplete = allow_incomplete
-        self.plan = plan = invocation.plan()
+        self.plan = plan = plan or invocation.plan()
         self.measured = load_measurements(workspace, plan, allow_incomplete=allow_incomplete)
         self._followups = [each.follow_up(workspace, self.measured) for each in experiments(plan)]
 
@@ -47,6 +57,11 @@ class Analysis:
         fields: dict[str, Any] = {"validations": ()}
         for followup in self._followups:
             fields |= followup.findings()
+        if self.plan.retired and (outcome := read_outcome(self._workspace, self._invocation.id)):
+            fields["recorded"] = recorded_verdict(outcome.summary.verdict)
+            notes.append(
+                "An earlier release trained this selector, and its verdict is as recorded."
+            )
         asides = [note for followup in self._followups for note in followup.notes]
         used = made_with(self._workspace, self.plan)
         if mixed := [f"{name} {' and '.join(each)}" for name, each in used.items() if each[1:]]:

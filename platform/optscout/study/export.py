@@ -17,8 +17,8 @@ from optscout.selection.folds import FOLDS, deal
 from optscout.selection.scenario import Scenario
 from optscout.selection.settings import Settings
 from optscout.study import history
-from optscout.study.experiments.selector.recipes import Recipe
-from optscout.study.experiments.selector.trials import dataset
+from optscout.study.experiments.selector.design import Recipe
+from optscout.study.experiments.selector.one_pick import dataset
 from optscout.study.imports import PROBLEM
 from optscout.study.measurements import Measurements, load_measurements
 from optscout.study.plan import Plan
@@ -84,7 +84,7 @@ def _scenario(plan: Plan, measured: Measurements) -> Scenario:
         f"{row.suite}_{row.function}_d{row.dimension}_i{row.instance}_s{row.sample}"
         for row in measured.samples[solved].itertuples()
     ]
-    folds = 1 + deal(data.functions, FOLDS, study.seed)
+    folds = 1 + deal(data.groups, FOLDS, study.seed)
     return Scenario(
         name=study.name,
         instances=tuple(names),
@@ -97,6 +97,6 @@ def _scenario(plan: Plan, measured: Measurements) -> Scenario:
         cutoff=None,
         feature_costs=(data.charge * reference).round(),
         folds=folds[None],
-        groups=tuple(data.functions.tolist()),
+        groups=tuple(data.groups.tolist()),
         failed=~measured.costs.solved.loc[problems[solved], list(data.algorithms)].to_numpy(),
     )

@@ -10,7 +10,6 @@ from optscout.performance.held_out import Folds
 from optscout.selection.dataset import Dataset
 from optscout.selection.validation import Validation
 from optscout.study.experiments.tuning.findings import Tuned
-from optscout.switching.scout.findings import Findings as ScoutFindings
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +29,45 @@ class Validated:
     validation: Validation
     models: dict[str, Validation] = field(default_factory=dict)
     final: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class PlanTest:
+    """Real runs of plans on problems that they were trained without.
+
+    Attributes
+    ----------
+    name : str
+        "instance", "function" or a sealed suite.
+    costs : DataFrame
+        A row per problem: the cost of the "plan" and of each baseline, over the oracle's.
+    groups : ndarray
+        Each row's unit of evidence.
+    observations : DataFrame
+        A row per run: its problem, pick and outcome, and its problem's `costs`.
+    plans : tuple of str
+        Each fold's, in words.
+    """
+
+    name: str
+    costs: pd.DataFrame
+    groups: Any
+    single_best: str
+    observations: pd.DataFrame
+    plans: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class PlanFindings:
+    """The tests, and the final plan in `words`. `left_out` counts the problems that none solved."""
+
+    tests: tuple[PlanTest, ...]
+    words: str
+    schedule: str
+    uses_features: bool
+    rules: tuple[str, ...]
+    left_out: int
+    seed: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,15 +99,15 @@ class Findings:
     rival_oracle : tuple of str
         Optimizers over which a perfect choice is to be compared with the selector. May be empty.
     validations : tuple of Validated
-        Empty without a selector. The first is the headline: nested, with functions held out,
-        whenever the study asks for that. Datasets label a function "f3" in a study of BBOB
-        alone, and otherwise "suite/function".
+        Those of single picks. Without a `plan`, the first is the headline: nested, with functions
+        held out, whenever the study asks for that.
     features : DataFrame
         One row per sample: suite, function, dimension, instance, sample, then normalised features.
     notes : tuple of str
         Caveats that a reader must see, such as missing runs.
-    scout : ScoutFindings, optional
-        If the study has test suites, `runs`, `ert` and `costs` then cover those alone.
+    plan : PlanFindings, optional
+    recorded : tuple of str
+        The verdict on a kind of selector that is no longer trained, as its study gave it.
     folds : Folds, optional
         Those of the optimizers that have runs, if they have several on some problem.
     cost_budget : float, optional
@@ -96,7 +134,8 @@ class Findings:
     notes: tuple[str, ...]
     versions: dict[str, str]
     complete: bool = True
-    scout: ScoutFindings | None = None
+    plan: PlanFindings | None = None
+    recorded: tuple[str, ...] = ()
     sweeps: tuple[Sweep, ...] = ()
     folds: Folds | None = None
     cost_budget: float | None = None

@@ -58,9 +58,8 @@ class Invocation:
         return str(self.study["name"])
 
     def plan(self) -> Plan:
-        return Plan(
-            Study.model_validate(migrations.stored_study(self.study)), self.text, self.revisions
-        )
+        study, retired = migrations.stored_study(self.study)
+        return Plan(Study.model_validate(study), self.text, self.revisions, retired=retired)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """A study's runs, costs and feature samples, read back from its workspace."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -42,16 +42,6 @@ class Measurements:
         samples = self.samples
         values = pd.DataFrame(samples["normalized"].tolist(), index=samples.index, dtype=float)
         return samples[[*PROBLEM, "instance", "sample"]].join(values)
-
-    def of_suites(self, suites: Sequence[str], study: Study) -> "Measurements":
-        """Those of some suites, in a study whose cost is the ERT."""
-        runs, ert, samples = (
-            frame[frame["suite"].isin(suites)].reset_index(drop=True)
-            for frame in (self.runs, self.ert, self.samples)
-        )
-        costs = cost_matrix(ert.rename(columns={"ert": "cost"}), imputation=study.costs.imputation)
-        solved = costs if len(costs.relative) else None
-        return replace(self, runs=runs, ert=ert, costs=solved, samples=samples)
 
 
 def own_runs(

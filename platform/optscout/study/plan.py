@@ -27,12 +27,15 @@ class Plan:
         secret are stored masked, so their `digest_of` is here too.
     code : mapping
         Users' code under the same names. Only a plan that is to be executed needs it.
+    retired : mapping
+        The tables of a stored study that can no longer be run. See `migrations`.
     """
 
     study: Study
     text: str
     revisions: Mapping[str, str]
     code: Mapping[str, OwnCode] = field(default_factory=dict)
+    retired: Mapping[str, object] = field(default_factory=dict)
 
     @cached_property
     def problems(self) -> list[ProblemId]:
@@ -131,7 +134,7 @@ class Plan:
         for entry, dumped in zip(self.study.optimizers, keys.get("optimizers", ()), strict=True):
             if f"options:{entry.settings[0].shown}" in self.revisions:
                 del dumped["options"]
-        return fingerprint(keys, dict(self.revisions))
+        return fingerprint(keys | dict(self.retired), dict(self.revisions))
 
     def identity(self, problem: ProblemId) -> str:
         """What a key says of a problem."""

@@ -35,8 +35,6 @@ def prepare(file: StudyFile) -> tuple[Plan, dict[str, bytes]]:
     for i, problems in enumerate(study.problems):
         with blaming(f"problems.{i}"):
             SUITES[problems.suite].check()
-            if study.scout and SUITES[problems.suite].constrained:
-                raise InputError(f"a scout cannot take the constraints of {problems.suite}")
     revisions, code = _revisions(file)
     plan = Plan(study, file.text, revisions, code)
     for entry in study.optimizers:

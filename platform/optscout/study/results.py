@@ -2,17 +2,22 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from optscout.errors import OptscoutError
+from optscout.selection.selector import Code, Selector
+from optscout.selection.storage import from_bytes
 from optscout.study import champions
 from optscout.study.analysis import Analysis
 from optscout.study.experiments import experiments
+from optscout.study.experiments.selector.design import optimizers
+from optscout.study.experiments.selector.units import SELECTOR
 from optscout.study.findings import Findings
 from optscout.study.history import Invocation
 from optscout.study.imports import stored_imports
@@ -20,9 +25,6 @@ from optscout.study.sources import as_shown, ert_of
 from optscout.study.status import later_keys
 from optscout.study.units import Unit
 from optscout.workspace.workspace import Workspace
-
-if TYPE_CHECKING:
-    from optscout.selection.storage import SavedSelector
 
 
 class Results:
@@ -41,7 +43,9 @@ class Results:
         show: Callable[[Findings], str],
         *,
         allow_incomplete: bool = False,
+        code: Code | None = None,
     ) -> None:
+        self._code = code or {}
         self._workspace, self._invocation, self._plan = workspace, invocation, invocation.plan()
         self._judge, self._publish, self._show = judge, publish, show
         self._allow_incomplete = allow_incomplete
@@ -50,6 +54,7 @@ class Results:
     def runs(self) -> pd.DataFrame:
         """A row for each of the study's runs, with the workspace's columns; imported ones last."""
         own = self._rows("runs", self._plan.runs())
+        own = own[own["optimizer"] != SELECTOR].reset_index(drop=True)  # `picks` has those.
         sources = stored_imports(self._workspace, self._plan)
         imported = [each for each in sources if "ert" not in each]
         return pd.concat([own, *imported], ignore_index=True)[own.columns] if imported else own
@@ -81,7 +86,10 @@ class Results:
     def picks(self) -> pd.DataFrame:
         """For each validation and held-out observation, the pick and each selector's cost."""
         names = ["feature_set", "holdout", "protocol"]
-        tables = {}
+        tables, plan = {}, self._findings.plan
+        for test in plan.tests if plan else ():
+            charged = test.observations.rename(columns={"plan": "model-charged"})
+            tables["plan", test.name, "nested"] = charged
         for each in self._findings.validations:
             how, observations = each.validation.settings, each.validation.observations
             tables[each.feature_set, how.holdout, how.protocol] = observations
@@ -95,15 +103,21 @@ class Results:
         return self._judge(self._findings)
 
     @cached_property
-    def selector(self) -> "SavedSelector | None":
-        """The selector that was trained on all of the study's data, if it trains one."""
-        from optscout.selection.storage import from_bytes
+    def selector(self) -> Selector | None:
+        """The selector that was trained on all of the study's data, if it trains one.
 
+        From `optscout.run` it has your own optimizers and features. After `load`, see its `using`.
+        """
         self._findings  # noqa: B018  An incomplete study is refused.
         saved = {each.key for each in champions.candidates(self._workspace, self._invocation.name)}
         keys = [key for key in later_keys(self._workspace, self._plan) or () if key in saved]
         models = self._workspace.read("fits", keys)["model"].to_pylist()
-        return from_bytes(models[-1]) if models else None
+        if not models:
+            return None
+        saved_one, named = from_bytes(models[-1]), optimizers(self._plan.study)
+        # Earlier releases saved the optimizers' labels alone.
+        members = {label: named.get(label, each) for label, each in saved_one.members.items()}
+        return replace(saved_one, members=members, code=self._code)
 
     @property
     def tuned(self) -> dict[str, dict[str, Any]]:

@@ -29,7 +29,7 @@ def of_suites(study: Study) -> dict[str, str]:
 
 
 def resting_on(optimizer: object) -> str:
-    """What follows the base. A user's callable may be a built-in optimizer, or a trained scout."""
+    """What follows the base. A user's callable may be a built-in optimizer, or a selector."""
     if not type(optimizer).__module__.startswith("optscout."):
         return ""
     return of_parts(getattr(optimizer, "parts", ()), getattr(optimizer, "library", None))

@@ -6,7 +6,6 @@ from itertools import cycle, islice, product
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     Field,
     JsonValue,
     StrictBool,
@@ -22,6 +21,7 @@ from optscout.features.catalog import BLOCKS, GROUPS, PAPER_CHEAP
 from optscout.features.design import DEFAULT_DESIGN, DESIGNS
 from optscout.problems.real.suite import SPLITS
 from optscout.problems.suites import SUITES
+from optscout.selection.probes import PROBES
 from optscout.selection.settings import DEFAULT_EXPONENTS, PAPER_EXPONENTS, SVR, Settings
 from optscout.study.experiments.tuning.table import Tuning
 from optscout.study.fields import (
@@ -44,7 +44,6 @@ from optscout.study.fields import (
     refuse_repeats,
     short_for,
 )
-from optscout.switching.scout import design
 
 MAX_SETTINGS = 1000
 OWN_SUITE = "own"
@@ -122,6 +121,7 @@ class SuiteProblems(Section):
 class OwnProblem(Section):
     objective: str
     label: Label | None = None
+    family: Label | None = None
     bounds: list[tuple[float, float]] = Field(min_length=1)
     dimensions: Counts | None = None
     hard_bounds: bool = True
@@ -309,8 +309,12 @@ class ModelEntry(Section):
         return self.label or self.name.rpartition(":")[2]
 
 
-class Selector(Section):
-    model: str = SVR
+class SelectorTable(Section):
+    plan: StrictBool = True
+    tests: Annotated[list[Annotated[str, Folded]], Listed] = []
+    probes: Annotated[list[Annotated[str, Folded, one_of("probe", PROBES)]], Listed] = [*PROBES]
+    against_auto: StrictBool = True
+    model: str | None = None
     options: dict[str, JsonValue] = {}
     models: Annotated[list[Annotated[ModelEntry, short_for("name")]], Listed] = []
     forward_selection: Count | None = None
@@ -322,7 +326,7 @@ class Selector(Section):
 
     @model_validator(mode="after")
     def _one_or_several(self) -> Self:
-        if self.models and (self.model != SVR or self.options):
+        if self.models and (self.model not in (None, SVR) or self.options):
             raise ValueError("`models` replaces `model` and `options`; give each entry its own")
         labels = (each.shown for each in self.models)
         refuse_repeats(labels, "the model {!r} is listed twice; give each its own `label`")
@@ -330,27 +334,14 @@ class Selector(Section):
 
 
 class Validation(Section):
-    holdouts: Annotated[
-        list[Annotated[Literal["function", "instance"], Folded]], Listed, Distinct
-    ] = ["function"]
+    holdouts: (
+        Annotated[list[Annotated[Literal["function", "instance"], Folded]], Listed, Distinct] | None
+    ) = None
     protocols: Annotated[list[Annotated[Literal["nested", "paper"], Folded]], Listed, Distinct] = [
         "nested"
     ]
     inner_folds: Annotated[int, Field(ge=2)] = Settings.inner_folds
     paper_exponents: Exponents = list(PAPER_EXPONENTS)
-
-
-class Scout(Section):
-    tests: Annotated[list[Annotated[str, Folded]], Listed] = []
-    groups: Annotated[
-        list[Annotated[str, Folded, one_of("group", design.GROUPS)]], Listed, Distinct
-    ] = list(design.GROUPS)
-    turns: Annotated[Counts, AfterValidator(sorted), Field(max_length=12)] = list(design.TURNS)
-    folds: Annotated[int, Field(ge=2)] = 5
-    inner_folds: Annotated[int, Field(ge=2)] = 2
-    population: Annotated[int, Field(ge=2, le=1000)] = 8
-    generations: Annotated[int, Field(ge=0, le=1000)] = 4
-    ablation: bool = False
 
 
 class Execution(Section):
@@ -383,9 +374,8 @@ class Study(Section):
     data: Annotated[list[DataSource], Listed] = []
     features: FeatureDesign | None = None
     costs: Costs = Field(default_factory=Costs)
-    selector: Selector | None = None
+    selector: SelectorTable | None = None
     validation: Validation = Field(default_factory=Validation)
-    scout: Scout | None = None
     tuning: Tuning = Field(default_factory=Tuning)
     execution: Execution = Field(default_factory=Execution)
 
@@ -407,13 +397,12 @@ class Study(Section):
         if self.stop_precision > self.target:
             raise ValueError("precision: runs would stop before they reach `target`")
         if self.selector:
-            if not self.features:
-                raise ValueError("features: a selector needs this table, even if empty")
+            names = (self.features or FeatureDesign()).names
             for name, groups in self.selector.feature_sets.items():
-                if extra := sorted(set(groups) - set(self.features.names)):
+                if extra := sorted(set(groups) - set(names)):
                     fault = f"{extra[0]} is not in features.groups"
                     if extra[0] not in GROUPS:
-                        fault = unknown("feature group", extra[0], self.features.names)
+                        fault = unknown("feature group", extra[0], names)
                     raise ValueError(f"selector.feature_sets.{name}: {fault}")
         elif self.validation != Validation():
             raise ValueError("validation: there is no [selector] table to validate")

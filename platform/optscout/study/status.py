@@ -64,7 +64,7 @@ def status(workspace: Workspace, plan: Plan) -> Status:
                 needed[unit.kind].add(unit.key)
                 to_do[stage] += unit.key not in present[unit.kind]
     later = later_keys(workspace, plan)
-    for key in later or ():  # A scout's probes and runs count as fits until they are stored.
+    for key in later or ():  # A selector's runs count as fits until they are stored.
         needed[next((kind for kind in KINDS if key in present[kind]), "fits")].add(key)
     planned = {kind: len(needed[kind]) for kind in KINDS}
     stored = {kind: len(needed[kind] & present[kind]) for kind in KINDS}

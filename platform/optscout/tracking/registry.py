@@ -17,7 +17,7 @@ from optscout.tracking.experiment import Experiment, plain
 from optscout.workspace.workspace import Workspace
 
 ALIAS, SELECTOR, MODEL = "champion", "optscout.selector", "optscout.model_uri"
-_NEEDED = ("mlflow", "numba", "numpy", "pandas", "scikit-learn", "scipy", "skops")
+_NEEDED = ("mlflow", "numba", "numpy", "pandas", "pydantic", "scikit-learn", "scipy", "skops")
 
 
 def follow_champion(experiment: Experiment, workspace: Workspace, invocation: Invocation) -> None:
@@ -56,7 +56,10 @@ def _log_model(workspace: Workspace, invocation: Invocation, key: str) -> str:
 
     content = workspace.store.read(champions.model_name(key)) or b""
     features = [ColSpec("double", name) for name in from_bytes(content).feature_names]
-    package, versions = Path(__file__).parents[1], installed(["skops"]) | invocation.versions
+    package, versions = (
+        Path(__file__).parents[1],
+        installed(["pydantic", "skops"]) | invocation.versions,
+    )
     with TemporaryDirectory() as folder:
         (selector := Path(folder, "selector.npz")).write_bytes(content)
         # The model carries our code, so that it loads where optscout is not installed.
@@ -66,7 +69,9 @@ def _log_model(workspace: Workspace, invocation: Invocation, key: str) -> str:
             python_model=str(Path(__file__).with_name("selector_model.py")),
             artifacts={"selector": str(selector)},
             code_paths=[str(code)],
-            signature=ModelSignature(Schema([*features]), Schema([ColSpec("string", "optimizer")])),
+            signature=ModelSignature(
+                Schema([*features]) if features else None, Schema([ColSpec("string", "optimizer")])
+            ),
             pip_requirements=[f"{name}=={versions[name]}" for name in _NEEDED],
         )
     return str(logged.model_uri)

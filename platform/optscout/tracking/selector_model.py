@@ -11,13 +11,16 @@ from optscout.selection.storage import from_bytes
 
 
 class Selector(PythonModel):
-    """Maps a table of normalised features, found by column name, to an optimizer per row."""
+    """Maps a table of normalised features, found by column name, to an optimizer per row.
+
+    Its `selector` runs the whole plan, as a `method` of `minimize`.
+    """
 
     def load_context(self, context: PythonModelContext) -> None:
-        self._saved = from_bytes(Path(context.artifacts["selector"]).read_bytes())
+        self.selector = from_bytes(Path(context.artifacts["selector"]).read_bytes())
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> Any:
-        return self._saved.predict(model_input)
+        return self.selector.predict(model_input)
 
 
 set_model(Selector())

@@ -4,6 +4,7 @@ from numbers import Real
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, gen_batches
@@ -73,8 +74,12 @@ class OneSidedSVRSelector(BaseEstimator):  # type: ignore[misc]
         self.solver = solver
 
     def fit(self, X: ArrayLike, costs: ArrayLike) -> Self:
-        """Learn from features `X` of shape (n, p), and `costs` of shape (n, k) to minimise."""
+        """Learn from features `X` of shape (n, p), and `costs` of shape (n, k) to minimise.
+
+        Where both are DataFrames, their rows are matched by label.
+        """
         self._check_parameters()
+        costs = _aligned(costs, X)
         names = getattr(costs, "columns", None)
         features, costs = self._features(X, reset=True), _costs(costs)
         _check_rows(features, costs)
@@ -109,7 +114,10 @@ class OneSidedSVRSelector(BaseEstimator):  # type: ignore[misc]
 
     def score(self, X: ArrayLike, costs: ArrayLike) -> float:
         """Minus the picks' mean regret on `costs`, in logarithms if `log_costs_`."""
-        picks, costs = self.predict(X), _costs(costs)
+        picks, costs = self.predict(X), _aligned(costs, X)
+        if isinstance(costs, pd.DataFrame) and self.algorithms_.dtype.kind not in "iu":
+            costs = costs.iloc[:, _places(costs.columns, pd.Index(self.algorithms_), "columns")]
+        costs = _costs(costs)
         _check_rows(picks, costs)
         if costs.shape[1] != len(self.intercept_):
             raise InputError(f"costs need {len(self.intercept_)} columns, not {costs.shape[1]}")
@@ -153,6 +161,33 @@ class OneSidedSVRSelector(BaseEstimator):  # type: ignore[misc]
 
 def _is_positive(value: object) -> bool:
     return isinstance(value, Real) and 0 < float(value) < np.inf
+
+
+def _aligned(costs: Any, X: object) -> Any:
+    """The rows of `costs` in the order of the features', if both have labels."""
+    if not (isinstance(costs, pd.DataFrame) and isinstance(X, pd.DataFrame)) or len(X) != len(
+        costs
+    ):
+        return costs
+    # pandas numbers the rows of a table that has no labels, and those say nothing beside names.
+    numbered = [each.index.equals(pd.RangeIndex(len(X))) for each in (X, costs)]
+    if any(numbered) and not X.index.isin(costs.index).any():
+        return costs
+    return costs.iloc[_places(costs.index, X.index, "rows")]
+
+
+def _places(found: pd.Index, wanted: pd.Index, what: str) -> Ints:
+    """Where each of the labels `wanted` stands among those `found` in the costs."""
+    if found.equals(wanted):
+        return np.arange(len(found))
+    if not (found.is_unique and wanted.is_unique):
+        raise InputError(f"the {what} of the costs are in another order, and their labels repeat")
+    if len(odd := wanted.symmetric_difference(found, sort=False)):
+        raise InputError(
+            f"the labels of the {what} disagree: only one table has {odd.tolist()[0]!r}; "
+            "to match them by position, pass costs.to_numpy()"
+        )
+    return np.asarray(found.get_indexer(wanted))
 
 
 def _costs(table: ArrayLike) -> Floats:

@@ -7,8 +7,8 @@ from scipy.ndimage import uniform_filter
 
 from optscout.arrays import Floats, Ints
 from optscout.selection.folds import deal
+from optscout.selection.picking import Training
 from optscout.selection.scaling import rank_scale, regret, regret_unit
-from optscout.selection.selector import Training
 from optscout.selection.settings import Settings, Solver
 from optscout.selection.svr.dual import check_size, pick_on_grid
 from optscout.selection.svr.estimator import OneSidedSVRSelector

@@ -9,11 +9,10 @@ if TYPE_CHECKING:
 
 def kinds() -> list[type["Experiment"]]:
     from optscout.study.experiments.comparison import Comparison
-    from optscout.study.experiments.scout import ScoutTraining
     from optscout.study.experiments.selector import SelectorValidation
     from optscout.study.experiments.tuning.experiment import OptimizerTuning
 
-    return [OptimizerTuning, Comparison, SelectorValidation, ScoutTraining]
+    return [OptimizerTuning, Comparison, SelectorValidation]
 
 
 def experiments(plan: "Plan") -> list["Experiment"]:

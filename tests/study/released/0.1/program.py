@@ -1,4 +1,4 @@
-"""Uses each Python name of release 0.1's manual. It passes on that release, too."""
+"""Uses each Python name of release 0.1's manual, with the changelog's upgrade steps."""
 
 import json
 from pathlib import Path
@@ -8,7 +8,6 @@ import pandas as pd
 from scipy import optimize
 
 import optscout
-from optscout.scout.procedure import Procedure
 from optscout.selection.storage import from_bytes
 
 
@@ -38,7 +37,7 @@ saved = from_bytes(Path("workspace/selector.npz").read_bytes())
 table = pd.DataFrame(map(dict, pd.read_parquet("workspace/features")["normalized"]))
 assert saved.predict(table[list(saved.feature_names)]) == json.loads(Path("picks.json").read_text())
 
-assert callable(Procedure.load("scout.npz"))
+assert callable(optscout.load_selector("scout.npz"))
 
 try:
     optscout.minimize(bowl, box, 0)

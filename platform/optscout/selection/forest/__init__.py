@@ -1,1 +1,0 @@
-"""Selectors made of trees."""
