@@ -1,31 +1,75 @@
-"""Evaluations until solved, with and without a learned policy.
+"""Evaluations until solved, by the daily loop and from simple starts.
 
-python -m benchmarks.learn_gain test|development FOLDER [EARLIER ...]
+python -m benchmarks.learn_gain test|development FOLDER [daily|cold] [FAMILY ...]
 
-FOLDER keeps the journals and the runs without a policy. Empty it when `auto` changes.
+Each new member has the twelve before it as its history, which the daily loop solved, or else cold
+runs did. FOLDER keeps the journals and the runs without a policy. Empty it when `auto` changes.
 """
 
 import json
+import shutil
 import sys
-import zlib
-from contextlib import suppress
+import tempfile
 from pathlib import Path
 
 import numpy as np
 from scipy import optimize
 
 import optscout
-from benchmarks.learn_families import DEVELOPMENT, TEST
-from optscout.optimizers.adapters.scipy import SLSQP
-from optscout.optimizers.base import Start
-from optscout.problems.problem import Box
+from benchmarks.learn_families import DEVELOPMENT, TEST, member
 
-NEW, USUAL, PRECISION = 12, 12, 1e-4
-EARLIER_BUDGET, BUDGET = 150, 300  # Per dimension. An unsolved run counts as its budget.
+EARLIER, NEW = 12, 10
+EARLIER_BUDGET, BUDGET = 100, 150  # Per dimension. An unsolved run counts as its budget.
+RESIDUALS, LIMITS, CONTEXT, PLAIN = "residuals", "limits", "value, context", "value"
+COLUMNS = "cold", "median", "yesterday", "learned", "wrong"
 
 
-def member(draw, number):
-    return draw(np.random.default_rng([zlib.crc32(draw.__name__.encode()), number]))
+def settings(draw):
+    """A fit is also posed as a plain sum. Only the last setting withholds a telling context."""
+    if draw.returns == "limits":
+        return [LIMITS]
+    return [RESIDUALS] * (draw.returns == "residuals") + [CONTEXT] * draw.informative + [PLAIN]
+
+
+def solve(draw, setting, day, budget=BUDGET, mirrored=False, **keywords):
+    problem, (lower, upper) = member(draw, day), draw.bounds.T
+
+    def fun(x):
+        if mirrored:  # Another problem: the coordinates are reflected, and shifted by one place.
+            x = lower + np.roll((upper - x) / (upper - lower), 1) * (upper - lower)
+        y = problem.fun(x)
+        return y @ y if draw.returns == "residuals" and setting != RESIDUALS else y
+
+    if setting == LIMITS:
+        keywords |= {"objective": "cost", "limits": {"load": (None, 1)}}
+    if setting != PLAIN or not draw.informative:
+        keywords["context"] = problem.context
+    budget *= len(lower)
+    return optscout.minimize(
+        fun, draw.bounds, budget, seed=day, residuals=setting == RESIDUALS, **keywords
+    )
+
+
+def target(draw, day):
+    """From the least value that SciPy finds, starting where the member was generated."""
+    problem, found = member(draw, day), []
+    f, bounds = problem.fun, draw.bounds
+    for x in problem.starts:
+        if draw.returns == "residuals":
+            found.append(2 * optimize.least_squares(f, x, bounds=bounds.T, x_scale="jac").cost)
+        elif draw.returns == "limits":
+            end = optimize.minimize(
+                lambda u: np.log(f(np.exp(u))["cost"]), np.log(x), method="SLSQP", tol=1e-10,
+                bounds=np.log(bounds),
+                constraints={"type": "ineq", "fun": lambda u: -np.log(f(np.exp(u))["load"])},
+            )  # fmt: skip
+            assert end.success
+            found.append(np.exp(end.fun))
+        else:
+            for _ in range(3):
+                x = optimize.minimize(f, x, method="Nelder-Mead", bounds=bounds, tol=1e-6).x
+            found.append(f(x))
+    return min(found) + problem.tolerance * (1 if problem.absolute else min(found))
 
 
 def kept(path, compute):
@@ -34,117 +78,76 @@ def kept(path, compute):
     return json.loads(path.read_text())
 
 
-def journal(draw, number, folder):
-    path = folder / f"{number}.jsonl"
-    if not path.exists():
-        budget, tol = EARLIER_BUDGET * len(draw.bounds), 1e-8 if draw.smooth else None
-        f = member(draw, number)[0]
-        optscout.minimize(f, draw.bounds, budget, seed=number, tol=tol, journal=path)
-    return path
-
-
-def lines(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
-
-
-def mislead(path, draw, factor):
-    """The journal, its coordinates mirrored and shifted by one place, and its values scaled."""
-    (header, *rows), (lower, upper) = lines(path), draw.bounds.T
-    for row in rows:
-        shares = np.roll((upper - row["x"]) / (upper - lower), 1)
-        row["x"] = np.clip(lower + shares * (upper - lower), lower, upper).tolist()
-        row["y"] = row["y"] and factor * row["y"]
-    wrong = path.with_suffix(".wrong")
-    wrong.write_text("".join(json.dumps(row) + "\n" for row in (header, *rows)))
-    return wrong
-
-
-def target(draw, number):
-    """Just above the least value that Nelder-Mead finds from where the member was generated."""
-    f, starts = member(draw, number)
-    options, found = {"xatol": 1e-7, "fatol": 1e-9}, []
-    for x in starts:
-        for _ in range(3):
-            x = optimize.minimize(f, x, method="Nelder-Mead", bounds=draw.bounds, options=options).x
-        found.append(f(x))
-    return min(found) * (1 + PRECISION)
-
-
-def by_minimize(draw, targets, policies=(None,), x0=None):
-    budget, counts = BUDGET * len(draw.bounds), []
-    for i, goal in enumerate(targets):
-        f, policy = member(draw, 1000 + i)[0], policies[i % len(policies)]
-        run = optscout.minimize(f, draw.bounds, budget, seed=i, target=goal, policy=policy, x0=x0)
-        counts.append(run.nfev)
-    return counts
-
-
-def by_slsqp(draw, targets, x0):
-    """Coordinates and values are scaled, and it restarts from random points."""
-    budget, counts = BUDGET * len(draw.bounds), []
-    for i, goal in enumerate(targets):
-        f, box, values = member(draw, 1000 + i)[0], Box(*draw.bounds.T, hard=True), []
-        search = SLSQP(scale_values=True).search(box, np.random.default_rng(i), Start(x0))
-        with suppress(StopIteration):
-            x = next(search)
-            while (value := f(x)) > goal and len(values) < budget - 1:
-                values.append(value)
-                x = search.send(value)
-        search.close()
-        counts.append(len(values) + 1)
-    return counts
-
-
-def measure(draw, folder, sizes):
+def history(draw, setting, folder, days, daily=False, mirrored=False):
+    """Write the journals of so many days, and return their solutions."""
     folder.mkdir(parents=True, exist_ok=True)
-    paths = [journal(draw, number, folder) for number in range(max([USUAL, *sizes]))]
-    targets = kept(folder / "targets.json", lambda: [target(draw, 1000 + i) for i in range(NEW)])
-    best = [min(lines(path)[1:], key=lambda row: row["y"] or np.inf)["x"] for path in paths[:USUAL]]
-    median = np.median(best, axis=0)
-    counts = {
-        "no policy": kept(folder / "cold.json", lambda: by_minimize(draw, targets)),
-        "x0": kept(folder / "x0.json", lambda: by_minimize(draw, targets, x0=median)),
-        "SLSQP": kept(folder / "slsqp.json", lambda: by_slsqp(draw, targets, median)),
-    }
+    keywords = {"tol": 1e-6 if draw.smooth else None, "policy": folder if daily else None}
 
-    def learned(name, journals):
-        optscout.learn(journals).save(folder / f"policy-{name}.json")
-        return folder / f"policy-{name}.json"
+    def solution(day):
+        journal = folder / f"{day}.jsonl"
+        return solve(draw, setting, day, EARLIER_BUDGET, mirrored, journal=journal, **keywords).x
 
-    for n in sizes:  # Small histories take turns, so that no figure rests on one journal.
-        groups = [paths[i : i + n] for i in range(0, max(USUAL - n, 0) + 1, n)]
-        policies = [learned(f"{n}-{i}", group) for i, group in enumerate(groups)]
-        counts[str(n)] = by_minimize(draw, targets, policies)
-    if sizes:
-        wrong = [
-            learned(f"wrong-{factor}", [mislead(path, draw, factor) for path in paths[:USUAL]])
-            for factor in (1, 100, 0.01)
+    return np.array(kept(folder / "x.json", lambda: [solution(i).tolist() for i in range(days)]))
+
+
+def measure(draw, setting, folder, mode):
+    days, own = range(EARLIER, EARLIER + NEW), folder / setting
+    solutions = history(draw, setting, own / "cold", days[-1])
+    history(draw, setting, own / mode, days[-1], daily=mode == "daily")
+    history(draw, setting, own / "wrong", EARLIER // 2, mirrored=True)
+    targets = kept(folder / "targets.json", lambda: [target(draw, day) for day in days])
+
+    def counts(keywords):
+        return [
+            solve(draw, setting, day, target=goal, **keywords(day)).nfev
+            for day, goal in zip(days, targets, strict=True)
         ]
-        counts["wrong"] = by_minimize(draw, targets, wrong)
-    return counts
+
+    def window(day):
+        copies = Path(scratch) / str(day)
+        copies.mkdir()
+        for earlier in range(day - EARLIER, day):
+            shutil.copy2(own / mode / f"{earlier}.jsonl", copies)
+        return {"policy": copies}
+
+    starts = {
+        "cold": lambda day: {},
+        "median": lambda day: {"x0": np.median(solutions[day - EARLIER : day], axis=0)},
+        "yesterday": lambda day: {"x0": solutions[day - 1]},
+    }
+    table = [kept(own / f"{name}.json", lambda n=name: counts(starts[n])) for name in starts]
+    with tempfile.TemporaryDirectory() as scratch:
+        return np.array([*table, counts(window), counts(lambda day: {"policy": own / "wrong"})])
+
+
+def ratio(logs):
+    """The geometric mean, with a 95% interval from resampling the rows."""
+    resampled = np.random.default_rng(0).choice(logs, (10_000, len(logs))).mean(axis=1)
+    low, high = np.exp(np.quantile(resampled, [0.025, 0.975]))
+    return f"{np.exp(np.mean(logs)):.2f} ({low:.2f} to {high:.2f})"
 
 
 def main():
-    half, folder, *given = sys.argv[1:]
-    sizes, logs = [int(n) for n in given or (1, 3, 12, 50) if int(n)], []
+    half, folder, mode, *chosen = sys.argv[1:] + ["daily"] * (len(sys.argv) == 3)
+    rows = {setting: [] for setting in (RESIDUALS, LIMITS, CONTEXT, PLAIN)}
+    print("| Family | Kind | Setting |", " | ".join(COLUMNS), "| Gain over the better start |")
     for name, draw in {"test": TEST, "development": DEVELOPMENT}[half].items():
-        with np.errstate(all="ignore"):
-            counts = measure(draw, Path(folder) / name, sizes)
-        if not logs:
-            print("| Family | d |", " | ".join(counts), "|")
-        table = np.array(list(counts.values()))
-        logs.append(np.log(table).mean(axis=1))
-        unsolved = (table >= BUDGET * len(draw.bounds)).sum(axis=1)
-        cells = (f"{m:.0f}" + f" ({k})" * bool(k) for m, k in zip(np.exp(logs[-1]), unsolved))  # noqa: B905
-        print(f"| {name} | {len(draw.bounds)} |", " | ".join(cells), "|", flush=True)
-    print("| All | |", " | ".join(f"{m:.0f}" for m in np.exp(np.mean(logs, axis=0))), "|")
-    columns = dict(zip(counts, np.transpose(logs), strict=True))
-    pairs = [(peer, str(USUAL)) for peer in ("no policy", "x0", "SLSQP")] + [("wrong", "no policy")]
-    for a, b in pairs if USUAL in sizes else ():
-        ratios = columns[a] - columns[b]
-        resampled = np.random.default_rng(0).choice(ratios, (10_000, len(ratios))).mean(axis=1)
-        low, high = np.exp(np.quantile(resampled, [0.025, 0.975]))
-        print(f"{a} / {b}: {np.exp(ratios.mean()):.2f} ({low:.2f}, {high:.2f})")
+        for setting in settings(draw) if name in (chosen or [name]) else ():
+            with np.errstate(all="ignore"):
+                table = measure(draw, setting, Path(folder) / name, mode)
+            logs, unsolved = np.log(table), (table >= BUDGET * len(draw.bounds)).sum(axis=1)
+            rows[setting].append(means := logs.mean(axis=1))
+            pairs = zip(np.exp(means), unsolved, strict=True)
+            cells = " | ".join(f"{mean:.1f}" + f" ({k})" * bool(k) for mean, k in pairs)
+            gain = ratio(logs[1 + means[1:3].argmin()] - logs[3])
+            print(f"| {name} | {draw.kind} | {setting} | {cells} | {gain} |", flush=True)
+    rows["all"] = [row for each in rows.values() for row in each]
+    print("\n| Setting | Families | Cold / learned | Better start / learned | Wrong / cold |")
+    for setting, found in rows.items():
+        if found:
+            cold, median, yesterday, learned, wrong = np.transpose(found)
+            ratios = cold - learned, np.minimum(median, yesterday) - learned, wrong - cold
+            print(f"| {setting} | {len(found)} |", " | ".join(map(ratio, ratios)), "|")
 
 
 if __name__ == "__main__":

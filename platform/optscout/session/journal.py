@@ -6,9 +6,11 @@ A header says what the question was, and begins a search that takes all lines ab
 import json
 import math
 import os
+import re
 import reprlib
 import secrets
 import sys
+import time
 import warnings
 from codecs import BOM_UTF8
 from collections import ChainMap
@@ -97,6 +99,15 @@ def read(path: Path) -> tuple[Question, Archive, list[tuple[int, str]]] | None:
     return contents.question, archive, [(entry.turn, entry.stage) for entry in entries]
 
 
+def began(path: Path) -> float:
+    """When its run began or, if the file does not say, when it was last written."""
+    with suppress(OSError):
+        with path.open("rb") as file:
+            stated = re.search(rb'"began"\s*:\s*(\d+(?:\.\d+)?)', file.readline())
+        return float(stated[1]) if stated else path.stat().st_mtime
+    return math.inf
+
+
 def restore(archive: Archive, space: Space, entry: Entry) -> None:
     """Add an earlier evaluation. One that today's linear constraints rule out takes no part."""
     assert entry.x is not None
@@ -144,7 +155,7 @@ class Journal:
                 del self._content[-cut:]
                 file.truncate(len(self._content))
             if not lines:
-                self._write(self._header())
+                self._write(self._header() | {"began": time.time()})
         except BaseException:
             self.release()
             raise
