@@ -17,6 +17,7 @@ from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
+from scipy.cluster.vq import kmeans2
 from scipy.optimize import least_squares, minimize
 
 from optscout.catalog import build
@@ -24,7 +25,7 @@ from optscout.problems.objective import Objective
 from optscout.problems.problem import Box, Problem
 from optscout.problems.real import suite
 from optscout.problems.real.cutest import Cutest
-from optscout.problems.real.sources import COLLECTIONS, source
+from optscout.problems.real.sources import COLLECTIONS, data_set, source
 
 FILE = Path(str(files("optscout.problems.real"))) / "references.json"
 OPTIMIZERS = ["slsqp:1000", "subplex:300", "bobyqa:100", "cma-es:1000", "l-shade:3000", "auto:100"]
@@ -54,6 +55,8 @@ def main(optimizers, seconds, only):
                 entry["cut"] = cut_box(entry["whole"], stated, start)
             improve(entry["cut"], stated, start, optimizers, False)
             offer(entry, stated, start, np.array(entry["cut"]["x"]))
+            for x in lloyd(function, stated, rng) if collection == "clustering" else ():
+                offer(entry, stated, start, x)
             for key in ("whole", "cut", "wide"):
                 for x in restarts(entry, key, stated, start, rng, seconds):
                     offer(entry, stated, start, x)
@@ -103,6 +106,18 @@ def restarts(entry, key, stated, start, rng, seconds):
         yield descend(stated, residuals, x, lower, upper, far - near)
         best, moved = entry.get(key, entry["whole"])["x"], rng.random(len(x)) < rng.random() + 0.3
         x = np.where(moved, rng.uniform(near, far), best)
+
+
+def lloyd(name, stated, rng, count=1500):
+    """Minima of the k-means error, each from the best so far with one or all centres drawn anew."""
+    points, k = data_set(name.rpartition("-")[0]), len(stated.lower) // 2
+    best = points[rng.choice(len(points), k, replace=False)]
+    for _ in range(count):
+        centres, moved = best.copy(), rng.permutation(k)[: rng.choice([1, 1, 2, k])]
+        centres[moved] = points[rng.choice(len(points), len(moved), replace=False)]
+        centres = kmeans2(points, centres, iter=25, minit="matrix")[0]
+        if stated(centres.ravel()) < stated(best.ravel()):
+            yield (best := centres).ravel()
 
 
 def residuals_of(stated, start):

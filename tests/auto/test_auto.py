@@ -21,7 +21,6 @@ from optscout.optimizers.cma.saacm import SAACMES
 from optscout.optimizers.gp.coordinates import ModelCoordinates
 from optscout.optimizers.gp.model import GPModel
 from optscout.optimizers.local.separable import is_separable
-from optscout.problems import applied
 from optscout.problems.objective import Objective
 from optscout.problems.problem import Box, Problem
 
@@ -216,12 +215,3 @@ def test_the_models_curvature_and_minimum_agree_with_its_predictions():
     numerical = approx_fprime(x, gradient, 1e-4)
     np.testing.assert_allclose(model.curvature(x, np.eye(3)), numerical, atol=1e-3)
     np.testing.assert_allclose(gradient(model.lowest(x, 3.0)), 0, atol=1e-3)
-
-
-@pytest.mark.parametrize(
-    ("fun", "bounds", "published"),
-    [(applied.pinene, [(-7, -2)] * 5, 19.8721), (applied.lennard_jones, [(-2, 2)] * 9, -9.103852)],
-)
-def test_applied_problems_have_their_published_minima(fun, bounds, published):
-    result = minimize(fun, bounds, 2500, seed=0, method="slsqp")
-    assert result.fun == pytest.approx(published, rel=1e-5)

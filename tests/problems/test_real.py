@@ -84,6 +84,41 @@ def test_the_ten_atom_cluster_has_its_known_energy():
     assert references()["cec2011/2"]["whole"]["best"] == pytest.approx(-28.422532)
 
 
+def test_clustering_is_iohclusterings_and_no_worse_than_its_k_means():
+    package, rng = pytest.importorskip("iohclustering"), np.random.default_rng(0)
+    baseline = package.get_kmeans_pp_baseline().to_numpy()
+    for number, name in package.CLUSTER_BASELINE_DATASETS.items():
+        for k in (5, 10):
+            made, x = problem("clustering", f"{name.split('_')[0]}-{k}", 1), rng.random(2 * k)
+            assert made.function(x) == pytest.approx(package.get_problem(number, k=k)[0](x))
+            theirs = baseline[(baseline[:, 0] == number) & (baseline[:, 1] == k), 2]
+            assert made.optimum <= theirs.item() * (1 + 1e-9), (name, k)
+
+
+def test_the_best_bragg_mirror_is_a_stack_of_quarter_waves():
+    """Five layers, with the high index first and last, by the textbook formula."""
+    admittance = (3 / 2) ** 2 * 3 / 3**0.5
+    least = 1 - ((1 - admittance) / (1 + admittance)) ** 2
+    assert problem("photonics", "bragg-10", 1).optimum == pytest.approx(least, rel=1e-9)
+
+
+def test_the_chirped_mirror_has_nevergrads_value():
+    assert source("photonics", "chirped-8")(np.linspace(40, 170, 8)) == pytest.approx(
+        0.9031028891939019
+    )
+
+
+def test_pinene_has_its_published_minimum():
+    assert problem("calibration", "pinene", 1).optimum == pytest.approx(19.8721, rel=1e-5)
+
+
+def test_random_starts_differ_and_are_reproducible():
+    first, again, other = (problem("calibration", "lynx-and-hare", n) for n in (6, 6, 7))
+    assert (first.box.start == again.box.start).all()
+    assert (first.box.start != other.box.start).all()
+    assert first.start_value == first.function(first.box.start)
+
+
 def test_our_sum_is_s2mpjs_own():
     pytest.importorskip("optiprofiler")
     rng = np.random.default_rng(0)

@@ -115,7 +115,7 @@ def _real(collection: str) -> Suite:
     return Suite(
         tuple(families),
         range(1, 2**31),
-        range(1, len(real.Setting) + 1),
+        real.INSTANCES,
         lambda function, _, setting, __: real.problem(collection, function, setting),
         kin=lambda function: [f"real/{families[function].name}"],
         check=partial(real.require, collection),

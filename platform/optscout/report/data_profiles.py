@@ -44,6 +44,7 @@ def _settings(view: View) -> _Settings:
     runs = runs.assign(optimum=optima(runs))[is_relative(runs) & runs["algorithm"].isin(view.drawn)]
     found = {}
     numbers = runs["instance"].where(runs["suite"].isin(COLLECTIONS), 0).to_numpy()
+    numbers = np.minimum(numbers, Setting.RANDOM_START)
     for number in np.unique(numbers).tolist():
         own = runs[numbers == number]
         rivals = own.groupby(profiles.INSTANCE)["algorithm"].transform("nunique")

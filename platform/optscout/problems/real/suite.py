@@ -1,6 +1,7 @@
 """The real problems as a study meets them, with family, hard box, start and best value.
 
-An instance is a setting. `references.json` holds the boxes and the best points, and is written by
+An instance is a setting, and from 6 on another random start.
+`references.json` holds the boxes and the best points, and is written by
 `python -m benchmarks.real_references`.
 """
 
@@ -21,8 +22,9 @@ from optscout.errors import InputError
 from optscout.problems.problem import Box, Problem
 from optscout.problems.real.sources import COLLECTIONS, Source, source
 
-REVISION = 3  # Of all three suites.
+REVISION = 3  # Of all these suites.
 SPLITS = ("training", "development", "test")
+INSTANCES = range(1, 101)
 
 _NEAR = 0.01  # A good start's greatest distance from the best point, as a share of the box.
 _TOO_WIDE = 1000
@@ -34,6 +36,7 @@ class Setting(IntEnum):
     GOOD_START = 3
     WIDE_BOX = 4
     OPTIMUM_ON_A_BOUND = 5
+    RANDOM_START = 6
 
     @property
     def title(self) -> str:
@@ -84,6 +87,10 @@ def problem(collection: str, function: str, setting: int) -> Problem:
         start = rng.uniform(
             np.maximum(part["x"] - reach, lower), np.minimum(part["x"] + reach, upper)
         )
+    if setting >= Setting.RANDOM_START:
+        rng = np.random.default_rng([zlib.crc32(function.encode()), setting])
+        while not np.isfinite(stated(start := rng.uniform(lower, upper))):
+            pass  # Targets count from its value, so it must have one.
     if setting == Setting.WIDE_BOX:
         lower, upper = widened(lower, upper, start, stated)
         part = stored.get("wide", part)  # Stored where a better point lies outside the usual box.
