@@ -13,9 +13,6 @@ from optscout.optuna import OptscoutSampler  # noqa: E402
 class TestOptunasOwnCases(
     cases.BasicSamplerTestCase, cases.RelativeSamplerTestCase, cases.SingleOnlySamplerTestCase
 ):
-    # These demand that categorical parameters be sampled together with the others.
-    test_sample_relative_categorical = test_sample_relative_mixed = None
-
     @pytest.fixture
     def sampler(self):
         random = optuna.samplers.RandomSampler  # The default, TPE, takes ten times as long.
@@ -28,8 +25,13 @@ def loss(trial):
         trial.suggest_int("size", 10, 90, step=10),
     )
     share = trial.suggest_float("share", 0.1, 0.9, step=0.2)
-    trial.suggest_categorical("colour", ["red", "green"])
-    return math.log10(rate / 1e-3) ** 2 + (size / 10 - 3) ** 2 + 9 * (share - 0.7) ** 2
+    colour = trial.suggest_categorical("colour", ["red", None, 1.5])
+    return (
+        (colour is not None)
+        + math.log10(rate / 1e-3) ** 2
+        + (size / 10 - 3) ** 2
+        + 9 * (share - 0.7) ** 2
+    )
 
 
 @pytest.mark.parametrize(("direction", "sign"), [("minimize", 1), ("maximize", -1)])
@@ -62,3 +64,65 @@ def test_threads_and_a_reloaded_study_repeat_no_trial_until_none_is_left():
     study.sampler = OptscoutSampler(seed=0, n_trials=2)
     study.optimize(objective, 8)
     assert len({tuple(trial.params.values()) for trial in study.trials[:20]}) == 20
+
+
+def valley(trial):
+    x, y = trial.suggest_float("x", -4, 4), trial.suggest_float("y", -4, 4)
+    return (x + y - 1) ** 2 + 10 * (x - 2 * y) ** 2
+
+
+@pytest.fixture
+def load():
+    shared = {"storage": optuna.storages.InMemoryStorage(), "study_name": "s"}
+    optuna.create_study(**shared)
+    return lambda seed: optuna.load_study(sampler=OptscoutSampler(seed=seed), **shared)
+
+
+def test_a_study_that_is_reloaded_for_every_trial_runs_as_if_it_were_not(load):
+    whole = optuna.create_study(sampler=OptscoutSampler(seed=0))
+    whole.optimize(valley, 20)
+    for seed in range(20):
+        load(seed).optimize(valley, 1)
+    assert [trial.params for trial in load(0).trials] == [trial.params for trial in whole.trials]
+
+
+def test_workers_share_one_search_though_they_share_a_seed_and_one_is_killed(load):
+    workers, under_way = [load(0) for _ in range(4)], []
+    for turn in range(70):
+        if len(under_way) == 4:
+            study, trial, value = under_way.pop(turn % 3)
+            if turn != 9:
+                study.tell(trial, value)
+        under_way.append((study := workers[turn % 4], trial := study.ask(), valley(trial)))
+    assert len({tuple(trial.params.values()) for trial in study.trials}) == 70
+    assert study.best_value < 1e-6
+
+
+def test_enqueued_trials_that_fix_one_parameter_search_the_rest(load):
+    study = load(0)
+    study.optimize(valley, 8)
+    for _ in range(12):
+        study.enqueue_trial({"x": 4.0})
+    study.optimize(valley, 12)
+    assert min(trial.value for trial in study.trials[8:]) == pytest.approx(1000 / 41, rel=1e-4)
+    study.optimize(valley, 20)
+    assert study.best_value < 1e-6
+
+
+def test_a_trials_constraints_steer_the_search(load):
+    def objective(trial):
+        x, y = trial.suggest_float("x", -4, 4), trial.suggest_float("y", -4, 4)
+        trial.set_constraint("value", x * x + y * y - 2)
+        return x + y
+
+    (study := load(0)).optimize(objective, 40)
+    assert -2 <= study.best_value < -1.99
+
+
+def test_it_goes_on_from_another_samplers_trials(load):
+    study = load(0)
+    ours, study.sampler = study.sampler, optuna.samplers.RandomSampler(0)
+    study.optimize(valley, 10)
+    study.sampler = ours
+    study.optimize(valley, 25)
+    assert study.best_value < 1e-6
