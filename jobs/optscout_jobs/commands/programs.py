@@ -8,7 +8,7 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -30,12 +30,13 @@ def minimize(
     time_limit: Annotated[float | None, _OVERRIDE] = None,
     seed: Annotated[int | None, _OVERRIDE] = None,
     journal: Annotated[Path | None, typer.Option(help="[default: FILE with .jsonl]")] = None,
+    accept_changes: Annotated[
+        bool, typer.Option("--accept-changes", help="Resume, though the program has changed.")
+    ] = False,
     quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Minimise what a program computes. The same command resumes."""
-    from scipy.optimize import Bounds
-
     from optscout.session.minimize import minimize
     from optscout.session.program.file import read
     from optscout.session.program.runner import Program
@@ -52,38 +53,58 @@ def minimize(
     if file.budget is None:
         raise InputError(f"{path}: give a budget, there or by --budget")
     journal = journal or folder / (file.journal or f"{path.stem}.jsonl")
-    failures = journal.parent / f"{journal.stem}-failures"
-    program = Program(file, folder, failures)
-    bounds = Bounds(*zip(*(p.bounds for p in file.parameters.values()), strict=True))
-    settings = file.model_dump(exclude={"command", "parameters", "pattern", "timeout", "journal"})
-    settings["policy"] = folder / file.policy if file.policy else None
+    program, keywords = Program(file, folder, journal), file.keywords(folder)
+    folders, program.accept_changes = program.folders, accept_changes
     _unwind_on_signals()
     try:
-        with ThreadPoolExecutor(file.workers) as threads, closing(program):
-            result = minimize(
-                program, bounds, x0=file.column("start"), step=file.column("step"),
-                integrality=file.column("integer"), log_scale=file.column("log"), journal=journal,
-                executor=threads, progress=not quiet, **settings,
-            )  # fmt: skip
+        with closing(folders):
+            with ThreadPoolExecutor(file.workers) as threads, closing(program):
+                result = minimize(
+                    program, journal=journal, seeded=program.seeded, executor=threads,
+                    callback=lambda best: folders.note_best(best.x), progress=not quiet, **keywords,
+                )  # fmt: skip
+            kept = folders.note_best(result.x, final=True)
     except KeyboardInterrupt:
         log.info("Interrupted. The same command resumes.")
         raise
     except InputError as error:
-        raise InputError(_in_the_files_words(str(error), list(file.parameters))) from None
-    if not result.success:
+        raise InputError(_in_the_files_words(str(error))) from None
+
+    failed = sum(map(math.isnan, result.history[1]))
+    if math.isnan(result.fun):
         raise OptscoutError(
-            f"all {result.nfev} evaluations failed; see {failures}. "
+            f"all {result.nfev} evaluations failed; see {folders.failures}. "
             f"Once the program is mended, delete {journal}"
         )
-    failed, best = sum(map(math.isnan, result.history.values)), program.named(result.x)
+    found = {"value": result.fun, "parameters": result.x}
+    found |= {"outputs": result.outputs, "feasible": result.success} if file.objective else {}
+    found |= {
+        "evaluations": result.nfev,
+        "failed": failed,
+        "stop": result.stop,
+        "folder": kept and str(kept),
+    }
+    if math.isfinite(result.get("fun_error", math.nan)):
+        found["standard_error"] = result.fun_error
     if as_json:
-        counts = {"evaluations": result.nfev, "failed": failed, "stop": result.stop}
-        if math.isfinite(result.get("fun_error", math.nan)):
-            counts["standard_error"] = result.fun_error
-        print_json({"value": result.fun, "parameters": best, **counts})
-        return
-    print(f"Best value {result.fun!r}, of {result.nfev} evaluations ({failed} failed).", end=" ")
-    print(result.message, *(f"{name} = {value!r}" for name, value in best.items()), sep="\n")
+        print_json(found)
+    else:
+        _describe(found, result.message)
+    if not result.success:
+        raise OptscoutError("no run met the limits; this one came nearest")
+
+
+def _describe(found: dict[str, Any], ending: str) -> None:
+    error = f" ± {found['standard_error']:.2g}" if "standard_error" in found else ""
+    counts = f"of {found['evaluations']} evaluations ({found['failed']} failed)"
+    print(f"Best value {found['value']!r}{error}, {counts}. {ending}")
+    for name, value in found["parameters"].items():
+        print(f"{name} = {value!r}")
+    for name, value in found.get("outputs", {}).items():
+        if isinstance(value, float):
+            print(f"Output {name}: {value!r}")
+    if found["folder"]:
+        log.info("That run's files are in %s", found["folder"])
 
 
 def learn(
@@ -130,10 +151,18 @@ def _unwind_on_signals() -> None:
         signal.signal(number, unwind)
 
 
-def _in_the_files_words(message: str, names: list[str]) -> str:
+def _in_the_files_words(message: str) -> str:
+    """An error of `minimize` names its keywords, which the file spells in another way."""
     keys = {"bounds": "bounds", "x0": "start", "integrality": "integer", "log_scale": "log"}
-    message = re.sub(
-        r"\b(bounds|x0)\[(\d+)]", lambda m: f"parameters.{names[int(m[2])]}.{keys[m[1]]}", message
-    )
-    message = re.sub(r"(?<!\S)(x0|integrality|log_scale)(?=[ ;])", lambda m: keys[m[1]], message)
-    return message.replace(", and pass the old evaluations as `data`", "").replace(" or data", "")
+    for old, new in (
+        (r"\b(bounds|x0)\['(.+?)']", lambda m: f"parameters.{m[2]}.{keys[m[1]]}"),
+        (r"(?<!\S)(x0|integrality|log_scale)(?=[ ;])", lambda m: keys[m[1]]),
+        (r", and pass the old evaluations as `data`", ""),
+        (
+            r"^(the journal .*) was made with other (.*); restore that, .*",
+            r"the \2 has changed since \1 was made; restore it, name a new --journal or, if "
+            r"the values are not affected, pass --accept-changes",
+        ),
+    ):
+        message = re.sub(old, new, message)
+    return message

@@ -30,6 +30,8 @@ def from_first(
     header["noisy"] = any(line.get("stage") in ("response-surface", "repeats") for line in objects)
     if worked:
         header["residuals"] = any("residuals" in line for line in objects)
+    if today is not None and len(today["names"]) == len(flags):
+        header["names"] = today["names"]
     if today is not None and (limited or not worked):
         header["constraints"] = today["constraints"]
     stage, answer, after_extra = "", None, False

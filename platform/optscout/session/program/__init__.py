@@ -1,1 +1,1 @@
-"""A program as the objective. Like all that the light wheel runs, it needs no Typer or Rich."""
+"""A program as the objective: its file, its runs' folders, and the reading of its outputs."""

@@ -1,5 +1,7 @@
-"""Runs the program for a point, and reads the value from what it prints."""
+"""Runs the program for a point, in a folder of its own, and reads its outputs."""
 
+import hashlib
+import logging
 import math
 import os
 import re
@@ -7,109 +9,238 @@ import shlex
 import shutil
 import signal
 import subprocess
-import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryFile
-from threading import Lock
-from typing import IO
+from typing import Any
 
-from optscout.arrays import Floats
+import numpy as np
+
 from optscout.errors import InputError, OptscoutError
-from optscout.session.program.file import ProgramFile
+from optscout.session.program.file import Output, ProgramFile
+from optscout.session.program.folders import STARTING, Folders, RunFolder
+from optscout.session.program.reading import UnreadableError, value_in
 
-_TAIL = 1_000_000  # The last bytes of the output, in which the value is looked for.
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eEdD][-+]?\d+)?", re.ASCII)  # Fortran writes D.
+_TAIL = 1_000_000  # The last bytes of standard output, in which a value is looked for.
+_LARGEST_OUTPUT = 100_000_000
+_STDOUT, _STDERR = "optscout.out", "optscout.err"
+_FORMAT = r"[<>^]?[+ ]?\d*(?:\.\d+)?[deEfFgGs]"
+_SCRIPTS = {".awk", ".bash", ".jar", ".jl", ".js", ".lua", ".m", ".pl", ".py", ".r", ".rb", ".sh"}
+
+log = logging.getLogger(__name__)
 
 
 class Program:
-    """An objective that threads may call at once. Each run has a process group of its own."""
+    """An objective that threads may call at once. Each run has a process group of its own.
 
-    def __init__(self, file: ProgramFile, folder: Path, failures: Path) -> None:
-        self._file, self._folder, self._failures = file, folder.absolute(), failures
+    Attributes
+    ----------
+    identity : dict
+        All that makes it the function it is, as far as that can be seen. The journal keeps it.
+    accept_changes : bool
+        Whether a journal with another identity serves all the same.
+    """
+
+    def __init__(self, file: ProgramFile, folder: Path, journal: Path) -> None:
+        self._file, self._folder = file, folder.absolute()
+        self._templates = {name: self._template(name) for name in file.templates}
+        self._outputs = file.wanted()
+        names = "|".join(map(re.escape, [*file.parameters, *file.context, "seed"]))
+        self._placeholder = re.compile(rf"\{{({names})(?::({_FORMAT}))?}}")
+        self.seeded = self._check_placeholders()
         name = file.command[0]
-        if shutil.which(self._folder / name if os.sep in name else name) is None:
+        filled = file.templates.get(os.path.normpath(name), name)
+        if shutil.which(self._folder / filled if os.sep in name else name) is None:
             hint = f"; write ./{name}" if os.sep not in name and (folder / name).is_file() else ""
             raise InputError(f"command: {name!r} is not found, or may not be executed{hint}")
-        self._placeholder = re.compile("|".join(re.escape(f"{{{n}}}") for n in file.parameters))
+        fresh = [*file.templates, *(each.file for each in self._outputs.values() if each.file)]
+        self.folders = Folders(
+            folder, journal, [*fresh, _STDOUT, _STDERR], file.workers, file.keep_all
+        )
+        self.identity = self._identity({*fresh, os.path.relpath(journal, folder)})
         self._running: set[subprocess.Popen[bytes]] = set()
-        self._lock, self._closed, self._warned = Lock(), False, False
+        self.accept_changes = self._closed = self._warned = False
 
-    def named(self, x: Floats) -> dict[str, float]:
-        pairs = zip(self._file.parameters.items(), x.tolist(), strict=True)
-        return {name: int(value) if p.integer else value for (name, p), value in pairs}
-
-    def __call__(self, x: Floats) -> float:
-        values, (name, *rest) = self.named(x), self._file.command
-        arguments = [self._placeholder.sub(lambda m: repr(values[m[0][1:-1]]), a) for a in rest]
-        # Files rather than pipes, which the program's own children could hold open.
-        with TemporaryFile() as out, TemporaryFile() as err:
-            fault = self._run([name, *arguments], out, err)
-            if not fault:
-                out.seek(max(out.seek(0, os.SEEK_END) - _TAIL, 0))
-                found = self._found(out.read().decode("utf-8-sig", errors="replace"))
-                if found is None:
-                    fault = "its output holds no value"
-                elif not _NUMBER.fullmatch(found):
-                    fault = f"{found[:80]!r} is not a number"
-                elif math.isfinite(value := float(found.lower().replace("d", "e"))):
-                    return value
-            if not self._closed:
-                self._keep([name, *arguments], fault or "its value is infinite", out, err)
+    def __call__(self, point: Mapping[str, Any], seed: int | None = None) -> Any:
+        values = ({} if seed is None else {"seed": seed}) | self._file.context | dict(point)
+        name, *rest = self._file.command
+        command = [name, *(self._filled(argument, values, in_command=True) for argument in rest)]
+        record: dict[str, Any] = {"parameters": dict(point), "command": shlex.join(command)}
+        try:
+            run, fault = self._attempt(command, values)
+            while self.folders.was_disturbed(run) and not self._closed:
+                shutil.rmtree(run.path, ignore_errors=True)
+                run, fault = self._attempt(command, values)
+            if self._closed:
+                raise OptscoutError("the run was called off")
+            try:
+                record |= {"failed": fault} if fault else {"outputs": self._read(run.path)}
+            except UnreadableError as error:
+                record["failed"] = str(error)
+            kept = self.folders.keep(run, record)
+        except OSError as error:  # Such as a full disk, which says nothing about the point.
+            raise OptscoutError(f"cannot run {record['command']}: {error}") from None
+        if "failed" not in record:
+            return record["outputs"] if self._file.objective else record["outputs"]["value"]
+        if not self._warned:
+            self._warned = True
+            log.warning("a run failed: %s. Each that does is kept, like %s", record["failed"], kept)
         return math.nan
 
     def close(self) -> None:
         """End every run under way, and start no other."""
-        with self._lock:
+        with STARTING:
             self._closed = True
             for process in self._running:
                 _kill(process)
 
-    def _run(self, command: list[str], out: IO[bytes], err: IO[bytes]) -> str:
-        """What went wrong, if anything."""
-        with self._lock:
+    def _attempt(self, command: list[str], values: dict[str, Any]) -> tuple[RunFolder, str]:
+        """The run's folder, and what went wrong, if anything."""
+        run, timeout = self.folders.new(), self._file.timeout
+        # Files rather than pipes, which the program's own children could hold open.
+        with (
+            (run.path / _STDOUT).open("wb") as out,
+            (run.path / _STDERR).open("wb") as err,
+            STARTING,
+        ):
             if self._closed:
-                return "it was called off"
-            try:
-                process = subprocess.Popen(
-                    command, cwd=self._folder, stdin=subprocess.DEVNULL, stdout=out, stderr=err,
-                    start_new_session=True,
-                )  # fmt: skip
-            except (OSError, ValueError) as error:
-                raise OptscoutError(f"cannot run {shlex.join(command)}: {error}") from None
+                return run, "it was called off"
+            for name, text in self._templates.items():
+                (run.path / name).write_bytes(
+                    self._filled(text, values).encode(errors="surrogateescape")
+                )
+                mode = (self._folder / self._file.templates[name]).stat().st_mode
+                (run.path / name).chmod(mode | 0o200)
+            process = subprocess.Popen(
+                command, cwd=run.path, env=os.environ | {"PWD": str(run.path)},
+                stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True,
+            )  # fmt: skip
             self._running.add(process)
         try:
-            status = process.wait(self._file.timeout)
+            status = process.wait(timeout)
         except subprocess.TimeoutExpired:
-            return f"it ran past the timeout of {self._file.timeout:g} s"
+            return run, f"it ran past the timeout of {timeout:g} s"
         finally:
-            with self._lock:
+            with STARTING:
                 _kill(process)
                 self._running.discard(process)
             process.wait()
         if status < 0:
-            return f"signal {-status} ended it"
-        return f"it exited with status {status}" if status else ""
+            return run, f"signal {-status} ended it"
+        return run, f"it exited with status {status}" if status else ""
 
-    def _found(self, output: str) -> str | None:
-        lines = [line for line in output.splitlines() if line.strip()]
-        if self._file.pattern is not None:
-            lines = re.findall(self._file.pattern, "\n".join(lines), re.MULTILINE)
-        return lines[-1].strip() if lines else None
+    def _read(self, folder: Path) -> dict[str, Any]:
+        """Only the objective and what has limits are needed. Any other output may be NaN."""
+        file, outputs = self._file, {}
+        for name, output in self._outputs.items():
+            is_objective = name == (file.objective or "value")
+            vector = file.residuals and is_objective
+            try:
+                text = _text(folder, output, vector)
+                outputs[name] = value_in(text, file.objective and name, output.pattern, vector)
+            except UnreadableError as error:
+                if is_objective or name in file.limits:
+                    where = f"{name} in " * bool(file.objective) + (output.file or "its output")
+                    raise UnreadableError(f"{where}: {error}") from None
+                outputs[name] = math.nan
+        return outputs
 
-    def _keep(self, command: list[str], fault: str, out: IO[bytes], err: IO[bytes]) -> None:
-        self._failures.mkdir(exist_ok=True)
-        with NamedTemporaryFile(dir=self._failures, prefix="", suffix=".txt", delete=False) as kept:
-            kept.write(os.fsencode(f"{shlex.join(command)}\nFailed: {fault}\n"))
-            for title, stream in ((b"output", out), (b"error", err)):
-                kept.write(b"\n--- standard %s ---\n" % title)
-                stream.seek(0)
-                shutil.copyfileobj(stream, kept)
-        with self._lock:
-            if not self._warned:
-                where = f"The output of each failure is kept in {self._failures}"
-                print(f"\nwarning: an evaluation failed: {fault}. {where}", file=sys.stderr)
-            self._warned = True
+    def _filled(self, text: str, values: Mapping[str, Any], in_command: bool = False) -> str:
+        def spelled(match: re.Match[str]) -> str:
+            if match[1] not in values or (in_command and match[2]):
+                return match[0]
+            value = values[match[1]]
+            if isinstance(value, bool):
+                value = str(value).lower()
+            if match[2] or not isinstance(value, float):
+                return format(value, match[2] or "")
+            # Option parsers take -3e-05 for an option, and -0.00003 for a number.
+            if in_command and value < 0 and text[: match.start()][-1:] in " \t\n'\"":
+                return np.format_float_positional(value, trim="0")
+            return re.sub(r"^(-?\d)e", r"\1.0e", repr(float(value)))  # YAML needs the point.
+
+        return self._placeholder.sub(spelled, text)
+
+    def _template(self, name: str) -> str:
+        path = self._folder / self._file.templates[name]
+        try:
+            return path.read_bytes().decode(errors="surrogateescape")
+        except OSError as error:
+            raise InputError(f"templates: cannot read {path}: {error.strerror}") from None
+
+    def _check_placeholders(self) -> bool:
+        """Every parameter must reach the program. Returns whether a seed does."""
+        file = self._file
+        used = {m[1] for a in file.command[1:] for m in self._placeholder.finditer(a) if not m[2]}
+        examples = {name: [value] for name, value in ({"seed": 0} | file.context).items()}
+        examples |= {name: parameter.examples() for name, parameter in file.parameters.items()}
+        for template, text in self._templates.items():
+            if not (found := list(self._placeholder.finditer(text))):
+                raise InputError(
+                    f"templates: {file.templates[template]} holds no {{NAME}}, in UTF-8"
+                )
+            for match in found:
+                used.add(match[1])
+                try:
+                    for value in examples[match[1]]:
+                        self._filled(match[0], {match[1]: value})
+                except ValueError:
+                    raise InputError(f"{template}: {match[0]} cannot write {value!r}") from None
+        for name in [*file.parameters, *["seed"] * bool(file.seeded)]:
+            if name not in used:
+                where = "no argument in command" + " and no template" * bool(file.templates)
+                raise InputError(f"{where} holds {{{name}}}")
+        return "seed" in used - {*file.parameters, *file.context} and file.seeded is not False
+
+    def _identity(self, unwatched: set[str]) -> dict[str, Any]:
+        """Files outside the folder may be logs that runs add to, so only programs are watched."""
+        file = self._file
+        identity: dict[str, Any] = {
+            "command": file.command,
+            "list of templates": sorted(file.templates),
+        }
+        for name, output in self._outputs.items():
+            identity[f"output {name}" if file.objective else "pattern"] = [
+                output.file,
+                output.pattern,
+            ]
+        for name, source in file.templates.items():
+            identity[f"template {source}"] = _digest(self._folder / source)
+            identity[f"source of {name}"] = source
+        words = {
+            word for each in file.command for word in [each, *re.split(r"""[\s=;<|&'"]""", each)]
+        }
+        for name in sorted({os.path.normpath(word) for word in [*words, *file.watch]} - unwatched):
+            path, inside = self._folder / name, not name.startswith((os.sep, os.pardir))
+            with suppress(OSError, ValueError):
+                is_program = path.suffix.lower() in _SCRIPTS or os.access(path, os.X_OK)
+                if path.is_file() and (
+                    inside or is_program or name in map(os.path.normpath, file.watch)
+                ):
+                    identity[f"file {name}"] = _digest(path)
+        for name in file.watch:
+            if f"file {os.path.normpath(name)}" not in identity:
+                raise InputError(f"watch: {name} is no file that can be read")
+        return identity
+
+
+def _text(folder: Path, output: Output, whole: bool) -> str:
+    try:
+        with (folder / (output.file or _STDOUT)).open("rb") as stream:
+            size = stream.seek(0, os.SEEK_END)
+            stream.seek(0 if whole or output.file else max(size - _TAIL, 0))
+            if stream.tell():
+                stream.readline()  # It may begin within a number.
+            elif size > _LARGEST_OUTPUT:
+                raise UnreadableError(f"it is larger than {_LARGEST_OUTPUT:,} bytes")
+            return stream.read().decode("utf-8-sig", errors="replace")
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        raise UnreadableError("the run left no such file") from None
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:
