@@ -37,7 +37,7 @@ def scenario(monkeypatch):
 
 
 def one_picks(scenario, **options):
-    return evaluate(scenario, skip=["plan"], **options).summary
+    return evaluate(scenario, skip=["plan", "schedule"], **options).summary
 
 
 def costs_of(scenario, **options):
@@ -192,3 +192,20 @@ def test_the_commands_save_a_plan_and_schedule_new_instances(optscout_command, t
     ]
     with pytest.raises(InputError, match="cannot run them"):
         optscout.minimize(sum, [(0, 1)], 5, method=optscout.load_selector(tmp_path / "s.npz"))
+
+
+def test_runtimes_in_a_table_get_a_schedule_under_their_cutoff(optscout_command, tmp_path):
+    """The feature says nothing. Each solver takes 1 s on its half, and times out on the other."""
+    rows = [f"i{n}," + ("1,", "60,1", "1,inf", "75,1")[n % 4] for n in range(40)]
+    (tmp_path / "c.csv").write_text("\n".join(["instance,a,b", *rows]))
+    (tmp_path / "f.csv").write_text("\n".join(["instance,x", *(f"i{n},0" for n in range(40))]))
+    skip = (f"--skip={name}" for name in USUAL[2:])
+    found = json.loads(
+        optscout_command("evaluate", "f.csv", "c.csv", "--cutoff=60", *skip, "--json")
+    )
+    best, single, plan, schedule = found
+    assert (best["mean_cost"], single["mean_cost"], single["solved"]) == (1, 601 / 2, 0.5)
+    assert (plan["solved"], plan["verdict"]) == (1, "Yes")
+    assert max(plan["mean_cost"], schedule["mean_cost"]) < 5
+    with pytest.raises(InputError, match="must be finite"):
+        optscout.load_scenario(tmp_path / "f.csv", tmp_path / "c.csv")

@@ -1,6 +1,7 @@
 """A study that trains a plan."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -149,6 +150,11 @@ def test_a_users_family_and_optimizer(tmp_path, unreported):
     assert saved.members["descend"].options == {"token": "***"}
     with pytest.raises(InputError, match="your own optimizer 'descend'"):
         optscout.minimize(member(0), BOUNDS, 9, method=saved)
+    whole = saved.using({"descend": partial(descend, token="hunter2-hunter2")})
+    call = {"method": whole, "seed": 0, "target": 1e-2, "journal": tmp_path / "run.jsonl"}
+    optscout.minimize(member(101), BOUNDS, 100, **call)
+    resumed = optscout.minimize(member(101), BOUNDS, 2000, **call)
+    assert (resumed.nfev, resumed.fun, resumed.stages) == (found.nfev, found.fun, found.stages)
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,10 @@ def evaluate(
     costs: Annotated[
         Path | None, typer.Argument(help="With a table of features: a table of costs.")
     ] = None,
+    cutoff: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="The table's costs are runtimes, with this limit."),
+    ] = None,
     models: Annotated[
         list[str] | None,
         typer.Option(
@@ -80,7 +84,7 @@ def evaluate(
         ):
             raise InputError(f"{output} is one of the inputs; name another file")
     log.info("Reading %s", scenario)
-    data = load_scenario(scenario, costs)
+    data = load_scenario(scenario, costs, cutoff)
     measure = data.measure if data.cutoff is None else "PAR10"
     log.info("Cross-validating on %d instances, by mean %s", len(data.instances), measure)
     if data.groups:

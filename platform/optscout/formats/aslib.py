@@ -12,7 +12,8 @@ from optscout.errors import DataWarning, InputError
 from optscout.formats.arff_files import read_arff
 from optscout.formats.aslib_description import Description, read_description
 from optscout.formats.text import some
-from optscout.selection.scenario import TIMEOUT_PENALTY, FeatureStep, Scenario
+from optscout.selection.episodes import PENALTY
+from optscout.selection.scenario import FeatureStep, Scenario
 
 
 def read_scenario(folder: Path) -> Scenario:
@@ -64,7 +65,7 @@ def _costs(path: Path, description: Description) -> tuple[pd.DataFrame, Floats, 
     status = runs["runstatus"].astype(str).str.lower()
 
     if description.cutoff is not None:
-        worst = TIMEOUT_PENALTY * description.cutoff
+        worst = PENALTY * description.cutoff
         cost = recorded.mask((status != "ok") | (recorded > description.cutoff), worst)
     else:
         worst = recorded.max()

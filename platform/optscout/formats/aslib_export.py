@@ -10,7 +10,8 @@ from optscout.errors import InputError
 from optscout.formats.arff_files import write_arff
 from optscout.formats.aslib_description import counts_evaluations
 from optscout.formats.text import write_text
-from optscout.selection.scenario import TIMEOUT_PENALTY, Scenario
+from optscout.selection.episodes import PENALTY
+from optscout.selection.scenario import Scenario
 
 _STEP = "all_features"
 _STATUSES = {
@@ -67,7 +68,7 @@ def _runs(scenario: Scenario) -> pd.DataFrame:
     values = scenario.runs[at] * (-1.0 if scenario.maximize else 1.0)
     unsolved = np.zeros(len(row), bool) if scenario.failed is None else scenario.failed[row, column]
     if scenario.cutoff is not None:
-        unsolved = values == TIMEOUT_PENALTY * scenario.cutoff
+        unsolved = values == PENALTY * scenario.cutoff
         values[unsolved] = scenario.cutoff
     return pd.DataFrame(
         {

@@ -1,7 +1,9 @@
 """A selection scenario from a table of features and a table of costs."""
 
+import math
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,23 +15,30 @@ from optscout.formats.aslib import read_scenario
 from optscout.formats.sheet import Sheet, read_sheet
 from optscout.formats.text import is_missing, is_number, some, to_name
 from optscout.performance.runs import natural_key
+from optscout.selection.episodes import PENALTY
 from optscout.selection.scenario import Scenario
 
 _KEY_NAMES = ("instance", "instance_id", "instance id", "problem", "name", "id")
 _GROUP = "group"
 
+ReadCosts = Callable[[Sheet, int], Floats]
 
-def read_tables(features_path: Path, costs_path: Path) -> Scenario:
+
+def read_tables(features_path: Path, costs_path: Path, cutoff: float | None = None) -> Scenario:
     """Read features and costs, matching their rows by the name of the instance.
 
     The features table has one row per instance. So has the costs table, with one column per
     algorithm, unless its columns are the instance, `algorithm` and a cost. Lower costs are better.
     Rows and columns are sorted by name, so that their order in the files cannot change the folds.
     A column `group`, in either table, names the instances to hold out together.
+
+    With a `cutoff` the costs are runtimes, and one that reaches it, or is empty, is a timeout.
     """
+    if cutoff is not None and not 0 < cutoff < math.inf:
+        raise InputError(f"the cutoff must be a positive number of seconds, not {cutoff}")
     sheets = read_sheet(Path(features_path)), read_sheet(Path(costs_path))
-    features = _by_instance(sheets[0], are_costs=False)
-    costs = _by_instance(sheets[1], are_costs=True)
+    features = _by_instance(sheets[0])
+    costs = _by_instance(sheets[1], partial(_costs, cutoff=cutoff))
     mismatches = [
         f"{some(extra)} only in {path}"
         for path, own, other in ((features_path, features, costs), (costs_path, costs, features))
@@ -46,8 +55,8 @@ def read_tables(features_path: Path, costs_path: Path) -> Scenario:
         features=features.where(np.isfinite(features)).to_numpy(dtype=float),
         costs=costs.to_numpy(dtype=float),
         maximize=False,
-        measure="cost",
-        cutoff=None,
+        measure="runtime" if cutoff else "cost",
+        cutoff=cutoff,
         feature_costs=np.zeros(len(features)),
         folds=None,
         groups=_groups(sheets, features.index.tolist()),
@@ -56,16 +65,23 @@ def read_tables(features_path: Path, costs_path: Path) -> Scenario:
 
 def read_features(path: Path) -> pd.DataFrame:
     """A table of features alone, with a row for each instance in the order of the file."""
-    features = _by_instance(read_sheet(path), are_costs=False)
+    features = _by_instance(read_sheet(path))
     return features.where(np.isfinite(features))
 
 
 def load_scenario(
-    path: str | os.PathLike[str], costs: str | os.PathLike[str] | None = None
+    path: str | os.PathLike[str],
+    costs: str | os.PathLike[str] | None = None,
+    cutoff: float | None = None,
 ) -> Scenario:
-    """Read an ASlib folder, or a table of features and a table of `costs`."""
+    """Read an ASlib folder, or a table of features and a table of `costs`.
+
+    A `cutoff` makes the table's costs runtimes in seconds, so that a plan can share out the time.
+    """
     if costs is not None:
-        return read_tables(Path(path), Path(costs))
+        return read_tables(Path(path), Path(costs), cutoff)
+    if cutoff is not None:
+        raise InputError("a cutoff is for a table of costs; an ASlib scenario has its own")
     if Path(path).is_file():
         raise InputError(f"{path} is a file; give an ASlib folder, or FEATURES and COSTS tables")
     return read_scenario(Path(path))
@@ -90,13 +106,13 @@ def _sorted(table: pd.DataFrame) -> pd.DataFrame:
     return table.reindex(index=rows, columns=columns)
 
 
-def _by_instance(sheet: Sheet, are_costs: bool) -> pd.DataFrame:
+def _by_instance(sheet: Sheet, costs: ReadCosts | None = None) -> pd.DataFrame:
     key, instances = _instances(sheet)
     columns = [place for place in range(len(sheet.names)) if place not in (key, sheet.find(_GROUP))]
-    if are_costs and (algorithm := sheet.find("algorithm")) is not None:
+    if costs and (algorithm := sheet.find("algorithm")) is not None:
         if algorithm == key:
             raise InputError(f"{sheet.path} needs a column named 'instance'")
-        return _from_long(sheet, instances, algorithm, [c for c in columns if c != algorithm])
+        return _from_long(sheet, instances, algorithm, columns, costs)
     sheet.require_distinct(instances, "instance")
     remarks = [
         c
@@ -110,7 +126,7 @@ def _by_instance(sheet: Sheet, are_costs: bool) -> pd.DataFrame:
         sheet.warn(
             f"columns without numbers are left out: {some([sheet.names[c] for c in remarks])}"
         )
-    read = _costs if are_costs else Sheet.numbers
+    read = costs or Sheet.numbers
     return pd.DataFrame({sheet.names[c]: read(sheet, c) for c in columns}, index=instances)
 
 
@@ -127,7 +143,10 @@ def _instances(sheet: Sheet) -> tuple[int | None, list[str]]:
     return None, [to_name(label) for label in sheet.labels]
 
 
-def _from_long(sheet: Sheet, instances: list[str], algorithm: int, rest: list[int]) -> pd.DataFrame:
+def _from_long(
+    sheet: Sheet, instances: list[str], algorithm: int, columns: list[int], read: ReadCosts
+) -> pd.DataFrame:
+    rest = [place for place in columns if place != algorithm]
     column = rest[0] if len(rest) == 1 else sheet.find("cost")
     if column is None:
         raise InputError(
@@ -135,7 +154,7 @@ def _from_long(sheet: Sheet, instances: list[str], algorithm: int, rest: list[in
         )
     algorithms = sheet.texts(algorithm)
     sheet.require_distinct(zip(instances, algorithms, strict=True), "instance and algorithm")
-    costs = pd.Series(_costs(sheet, column), index=[instances, algorithms]).unstack()
+    costs = pd.Series(read(sheet, column), index=[instances, algorithms]).unstack()
     for row, place in np.argwhere(costs.isna().to_numpy())[:1]:
         raise InputError(
             f"{sheet.path} has no cost for {costs.columns[place]!r} on {costs.index[row]!r}"
@@ -143,7 +162,10 @@ def _from_long(sheet: Sheet, instances: list[str], algorithm: int, rest: list[in
     return costs
 
 
-def _costs(sheet: Sheet, column: int) -> Floats:
+def _costs(sheet: Sheet, column: int, cutoff: float | None) -> Floats:
     values = sheet.numbers(column)
+    if cutoff:
+        sheet.require(column, ~(values < 0), "a runtime cannot be negative")
+        return np.where(values < cutoff, values, PENALTY * cutoff)
     sheet.require(column, np.isfinite(values), "a cost must be finite, so give failures a penalty")
     return values

@@ -40,7 +40,7 @@ def lines(view: View) -> Iterator[str]:
     if (found := view.results.plan) is None:
         return
     for test in found.tests:
-        verdict = _against(test, SINGLE_BEST, found.seed)
+        verdict = against(test, SINGLE_BEST, found.seed)
         gap = summary_table(test.costs, test.groups, found.seed).set_index("selector").T[PLAN]
         share = "A perfect choice is no better than that solver."
         if math.isfinite(gap["gap_closed"]):
@@ -129,7 +129,7 @@ def _features(found: PlanFindings) -> Iterator[str]:
         yield "No features pay for themselves here, so the plan is the best fixed schedule."
         return
     for test in found.tests:
-        answer = _against(test, SCHEDULE, found.seed, len(found.tests)).answer
+        answer = against(test, SCHEDULE, found.seed, len(found.tests)).answer
         effect = {"Yes": "help", "Not shown": "are not shown to help", "No": "do not help"}[answer]
         yield (
             f"On {_where(test)} the features {effect}: against the best fixed schedule it costs "
@@ -148,7 +148,7 @@ def _auto(found: PlanFindings) -> Iterator[str]:
     )
 
 
-def _against(test: PlanTest, rival: str, seed: int, questions: int = 1) -> Verdict:
+def against(test: PlanTest, rival: str, seed: int, questions: int = 1) -> Verdict:
     """With Bonferroni's correction, where any of several `questions` could get a yes."""
     logs = np.log(test.costs[[PLAN, rival]].to_numpy())
     found = judge(logs[:, 0], logs[:, 1:], test.groups, seed)

@@ -12,7 +12,7 @@ from optscout.arrays import Bools, Floats, Ints
 from optscout.compiled import kernel
 from optscout.selection.probes import FARED, PROGRESS, progress
 
-PENALTY = 10  # A failure costs this many budgets.
+PENALTY = 10  # A failure costs this many budgets or cutoffs: PAR10.
 
 
 class Slot(NamedTuple):

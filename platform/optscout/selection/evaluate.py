@@ -19,12 +19,12 @@ from optscout.selection.picking import Training, trainer
 from optscout.selection.planning import Draft
 from optscout.selection.probes import Step
 from optscout.selection.scenario import Scenario
-from optscout.selection.scoring import ORACLE, PLAN, SINGLE_BEST, gaps, single_best
+from optscout.selection.scoring import ORACLE, PLAN, SCHEDULE, SINGLE_BEST, gaps, single_best
 from optscout.selection.selector import Selector
 from optscout.selection.settings import FOREST, SVR, Settings
 from optscout.selection.verdict import judge
 
-USUAL = (PLAN, SVR, "random-forest", "extra-trees")
+USUAL = (PLAN, SCHEDULE, SVR, "random-forest", "extra-trees")
 # The SVR's time grows faster than n², so it learns from a random sample of larger training folds.
 _MOST_ROWS = {SVR: 2000}
 
@@ -38,8 +38,9 @@ class Evaluation:
     summary : DataFrame
         A row per `selector`. `mean_cost` is in the scenario's measure and sign, and `gap_closed`,
         from `gap_low` to `gap_high`, runs from 0 for "single-best" to 1 for "virtual-best".
-        `solved` is the share of runs within the cutoff, if there is one. `verdict` and `p`,
-        corrected for the number of selectors, are None for the two baselines.
+        With a cutoff, `solved` is the share of runs within it, and the row "schedule" is the best
+        plan without features. `verdict` and `p`,
+        corrected for the number of rows, are None for the two baselines.
     picks : DataFrame
         A row per selector and held-out instance: its `fold`, `pick`, `schedule`, `cost`, and the
         share `solved`.
@@ -78,10 +79,11 @@ def evaluate(
     """
     for name in set(skip) - set(USUAL):
         raise InputError(unknown("row to skip", name, USUAL))
-    names = list(dict.fromkeys([*(name for name in USUAL if name not in skip), *models]))
+    left_out = {*skip} if scenario.cutoff else {*skip, SCHEDULE}
+    names = list(dict.fromkeys([*(name for name in USUAL if name not in left_out), *models]))
     if not names:
         raise InputError("every selector is skipped, so there is nothing to evaluate")
-    for name in set(names) - {PLAN}:
+    for name in set(names) - {PLAN, SCHEDULE}:
         trainer(Settings(model=name))
     episodes, tests = scenario.episodes(), held_out(scenario, seed)
 
@@ -117,11 +119,12 @@ def in_words(schedule: list[tuple[str, float]]) -> str:
 
 
 def fit(scenario: Scenario, episodes: Episodes, model: str, seed: int) -> Draft:
-    """The plan, or one pick by a `model` from the default features."""
+    """The plan, the best fixed schedule, or one pick by a `model` from the default features."""
     if not episodes.feature_names:
         raise InputError(f"{scenario.name} has no features to select by")
-    if model == PLAN:
-        return planning.train(episodes, Settings(model=FOREST, seed=seed))
+    if model in (PLAN, SCHEDULE):
+        train = planning.train if model == PLAN else planning.best_schedule
+        return train(episodes, Settings(model=FOREST, seed=seed))
     steps = [s for s, step in enumerate(scenario.feature_steps) if step.default]
     steps.sort(key=lambda s: episodes.needs[s].sum())
     draft = Draft((Slot(PICK, inf),), np.arange(len(scenario.algorithms)), tuple(steps))

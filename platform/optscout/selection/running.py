@@ -75,7 +75,9 @@ def _parts(selector: Selector, objective: Objective) -> tuple[dict[str, Optimize
     for label, (name, options, _) in selector.members.items():
         short = name.rpartition(":")[2]
         if (mine := code.get(label) or code.get(name) or code.get(short)) is not None:
-            optimizers[label] = partial(_afresh, mine, options)
+            # A credential was masked when the selector was saved, so the function must bring it.
+            known = {key: value for key, value in options.items() if "***" not in repr(value)}
+            optimizers[label] = partial(_afresh, mine, known)
         elif name not in KINDS:
             missing[short] = "optimizer"
         else:

@@ -13,8 +13,6 @@ from optscout.selection.episodes import Episodes
 if TYPE_CHECKING:
     import pandas as pd
 
-# An unsolved run costs this many cutoffs: PAR10.
-TIMEOUT_PENALTY = 10
 _MOST_REPEATS = 4  # Times the longest series, to weigh the runs of uneven ones equally.
 
 
