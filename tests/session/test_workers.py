@@ -1,14 +1,18 @@
 """What a script really holds reaches the workers, and other libraries' executors serve."""
 
+import os
+import signal
 import subprocess
 import sys
+from concurrent.futures import Future
 from types import ModuleType
 
 import numpy as np
 import pytest
 from scipy.optimize import rosen
 
-from optscout import InputError, minimize
+from optscout import InputError, OptscoutError, minimize
+from optscout.session.workers import LostError
 
 SQUARE = [(-2, 2)] * 2
 
@@ -72,6 +76,30 @@ def test_a_module_that_workers_cannot_import_is_named(monkeypatch):
     exec("def fun(x): return 0", vars(module))
     with pytest.raises(InputError, match=r"cannot be sent to worker processes.*by_path"):
         minimize(module.fun, SQUARE, 2, method="bfgs", workers=2)
+
+
+def test_a_lost_process_costs_one_evaluation_and_a_deadly_point_fails(tmp_path, caplog):
+    def fun(x):
+        with (tmp_path / "calls").open("a") as calls:
+            print(x["n"], file=calls)
+        if x["n"] == 0 or (x["n"] == 1 and (tmp_path / "calls").read_text().count("1") == 1):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return x["n"]
+
+    result = minimize(fun, {"n": {"values": [0, 1, 2, 3]}}, 9, workers=2, seed=0)
+    assert (result.x, result.nfev, np.isnan(result.history.values).sum()) == ({"n": 1}, 4, 1)
+    assert sorted((tmp_path / "calls").read_text().split()) == [*"0001123"]
+    assert (caplog.text.count("SIGKILL"), caplog.text.count("counts as failed")) == (4, 1)
+
+
+def test_a_search_whose_every_worker_dies_ends_early():
+    class Doomed:
+        def submit(self, *_):
+            (future := Future()).set_exception(LostError("no memory"))
+            return future
+
+    with pytest.raises(OptscoutError, match="every worker dies: no memory"):
+        minimize(rosen, SQUARE, 1000, executor=Doomed(), workers=2)
 
 
 def test_dask_serves_as_executor_and_as_map():

@@ -1,8 +1,12 @@
 """One call that minimises a function within bounds and a budget: a loop over a `Session`."""
 
+import logging
+import math
 import os
+from collections import Counter
 from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
@@ -10,13 +14,15 @@ from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, OptimizeResult
 
 from optscout.core.archive import Trial
+from optscout.errors import InputError, OptscoutError
 from optscout.optimizers.base import Optimizer
-from optscout.session import arguments
+from optscout.session import arguments, services
 from optscout.session.scipy_protocol import also_a_scipy_method
 from optscout.session.session import Session
 from optscout.session.workers import (
     Failure,
     Job,
+    LostError,
     Map,
     Submit,
     WithArguments,
@@ -24,6 +30,11 @@ from optscout.session.workers import (
     mapped,
     submitter,
 )
+
+_ATTEMPTS = 3  # A point that loses so many workers is taken to be what kills them.
+_HOPELESS = 5  # So many such points, before any value, end the search.
+
+log = logging.getLogger(__name__)
 
 
 @also_a_scipy_method
@@ -53,8 +64,10 @@ def minimize(
     journal: str | os.PathLike[str] | None = None,
     callback: Callable[[OptimizeResult], object] | None = None,
     progress: bool = False,
-    workers: int | Map = 1,
+    mlflow: str | None = None,
+    workers: int | Map | None = None,
     executor: Executor | None = None,
+    ray: str | Mapping[str, Any] | None = None,
     asynchronous: bool = False,
     batch_size: int = 1,
     policy: str | os.PathLike[str] | None = None,
@@ -120,11 +133,18 @@ def minimize(
         search by returning True or raising `StopIteration`.
     progress : bool
         Whether to show a progress bar on standard error.
-    workers : int or map-like callable
+    mlflow : str, optional
+        Log the progress as a run of this experiment, at `MLFLOW_TRACKING_URI` or in `mlflow.db`.
+    workers : int or map-like callable, optional
         Evaluate in this many processes (-1 for all CPUs), or as `workers(fun, points)`. "auto"
-        keeps that many busy, in rounds that are the same whichever ends first.
+        keeps that many busy, in rounds that are the same whichever ends first. A point whose
+        process dies is tried again, and has failed once it has lost three.
     executor : concurrent.futures.Executor, optional
         Evaluate there, `workers` points at a time. It is left open.
+    ray : str or mapping, optional
+        Evaluate on the Ray cluster at this address, or "auto". `workers` is then as many as fit on
+        it, up to a tenth of the budget, unless given. A mapping has the `address`, and what each
+        evaluation needs: `num_cpus`, `num_gpus`, `memory` and `resources`.
     asynchronous : bool
         Give a free worker a point at once, rather than wait for the batch. The points then depend
         on the order in which evaluations end.
@@ -149,30 +169,46 @@ def minimize(
         If an argument is wrong, or `fun` returns anything but one real number.
     """
     arguments.function("fun", fun)
-    workers = checked(workers, executor, asynchronous)
-    if (
-        batch_size == 1
-        and not (callable(workers) or asynchronous)
-        and str(method).lower() == "auto"
-    ):
-        batch_size = workers
+    asked, workers = workers, checked(1 if workers is None else workers, executor, asynchronous)
+    experiment = None if mlflow is None else services.experiment_name(mlflow)
     args = args if isinstance(args, tuple) else (args,)
-    session = Session.__new__(Session)
-    session._watched = {"fun": fun, "args": args}
-    Session.__init__(
-        session, bounds, budget, method=method, seed=seed, x0=x0, step=step,
-        integrality=integrality, log_scale=log_scale, constraints=constraints, objective=objective,
-        limits=limits, residuals=residuals, noisy=noisy, seeded=seeded, context=context,
-        target=target, time_limit=time_limit, tol=tol, data=data, journal=journal,
-        callback=callback, progress=progress, batch_size=batch_size, policy=policy,
-    )  # fmt: skip
-    with session:
+    with ExitStack() as held:
+        cluster = None
+        if ray is not None:
+            if callable(workers) or executor is not None:
+                raise InputError("ray says where to evaluate, so it takes no executor and no map")
+            most = math.inf if asked == -1 else arguments.count("budget", budget) // 10
+            cluster = held.enter_context(closing(services.Cluster(ray)))
+            workers = max(int(min(cluster.room, most)), 1) if asked in (None, -1) else workers
+        if (
+            batch_size == 1
+            and not (callable(workers) or asynchronous)
+            and str(method).lower() == "auto"
+        ):
+            batch_size = workers
+        session = Session.__new__(Session)
+        session._watched = {"fun": fun, "args": args}
+        Session.__init__(
+            session, bounds, budget, method=method, seed=seed, x0=x0, step=step,
+            integrality=integrality, log_scale=log_scale, constraints=constraints,
+            objective=objective, limits=limits, residuals=residuals, noisy=noisy, seeded=seeded,
+            context=context, target=target, time_limit=time_limit, tol=tol, data=data,
+            journal=journal, callback=callback, progress=progress, batch_size=batch_size,
+            policy=policy,
+        )  # fmt: skip
+        held.enter_context(session)
+        if experiment is not None:
+            settings = {"seed": seed, "journal": journal, "workers": workers, "tol": tol}
+            settings |= {"target": target, "time_limit": time_limit}
+            tracker = held.enter_context(services.tracking(experiment, fun, session, settings))
         evaluate, errors = WithArguments(fun, args, session._question), list[BaseException]()
         if callable(workers):
             while not errors and (trials := [*iter(lambda: _next(session, False), None)]):
                 outcomes = mapped(workers, evaluate, [*map(_job, trials)])
                 for outcome, trial in zip(outcomes, trials, strict=True):
                     _finish(session, trial, outcome, errors)
+        elif cluster is not None:
+            _keep_busy(session, cluster.submitter(evaluate), workers, asynchronous, errors)
         elif workers == 1 and executor is None:
             for trial in iter(lambda: _next(session, False), None):
                 session._finish(trial, evaluate(_job(trial)))
@@ -181,7 +217,10 @@ def minimize(
                 _keep_busy(session, submit, workers, asynchronous, errors)
         if errors:  # It has waited until the other points under way were told.
             raise errors[0]
-        return session._result(as_asked=not asynchronous)
+        result = session._result(as_asked=not asynchronous)
+        if experiment is not None:
+            tracker.finish(result)
+        return result
 
 
 def _job(trial: Trial) -> Job:
@@ -199,6 +238,7 @@ def _keep_busy(
 ) -> None:
     """Keep `workers` points under way: those of the round and, if asynchronous, any more."""
     running: dict[Future[Any], Trial] = {}
+    losses, given_up, before = Counter[Trial](), 0, session._archive.paid
     try:
         while True:
             while len(running) < workers and not errors and (trial := _next(session, asynchronous)):
@@ -207,9 +247,21 @@ def _keep_busy(
                 break
             ended = wait(running, return_when=FIRST_COMPLETED).done
             for future in [future for future in running if future in ended]:
-                error = future.exception()  # The worker died, or the objective called sys.exit.
+                trial, error = running.pop(future), future.exception()
                 outcome = future.result() if error is None else Failure(error)
-                _finish(session, running.pop(future), outcome, errors)
+                if isinstance(error, LostError):
+                    losses[trial] += 1
+                    again = losses[trial] < _ATTEMPTS
+                    fate = "it is tried again" if again else "it counts as failed"
+                    x = session._space.shown(trial.x)
+                    log.warning("a worker was lost (%s) at the point %s; %s", error, x, fate)
+                    if again:
+                        running[submit(_job(trial))] = trial
+                        continue
+                    outcome, given_up = math.nan, given_up + 1
+                    if session._archive.paid - before < given_up >= _HOPELESS:
+                        outcome = Failure(OptscoutError(f"every worker dies: {error}"))
+                _finish(session, trial, outcome, errors)
     finally:
         for future in running:
             future.cancel()

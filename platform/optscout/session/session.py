@@ -38,6 +38,7 @@ class Session:
     """
 
     _watched: Mapping[str, Any] = {}  # The function and its arguments, where `minimize` has them.
+    _follower: Callable[[Archive], None] | None = None  # Is shown each evaluation, to log it.
 
     def __init__(
         self,
@@ -491,6 +492,8 @@ class Session:
         if self._draw is not None:
             record = archive.ranking.record
             self._draw(archive.paid, record if record < math.inf else math.nan)
+        if self._follower is not None:
+            self._follower(archive)
         if self._callback is not None and not self._called_off:
             try:
                 answer = self._callback(result.so_far(archive, self._space))

@@ -4,10 +4,12 @@ import io
 import os
 import pickle
 import random
+import re
 import threading
 import time
 import traceback
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager, suppress
@@ -22,7 +24,7 @@ import numpy as np
 
 from optscout.arrays import Floats
 from optscout.core.archive import Reading
-from optscout.errors import InputError
+from optscout.errors import InputError, OptscoutError
 from optscout.session import arguments
 from optscout.session.question import Question
 
@@ -32,7 +34,7 @@ Map: TypeAlias = Callable[[Callable[[Job], Any], list[Job]], Iterable[Any]]
 Submit: TypeAlias = Callable[[Job], Future[Any]]
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
-_sent = b""  # In a worker process, the pickled objective.
+received = b""  # In a worker process, the pickled objective.
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,10 @@ def _rebuilt(sent: bytes, note: str) -> Failure:
     return Failure(error)
 
 
+class LostError(OptscoutError):
+    """A worker died during an evaluation, which another worker may well finish."""
+
+
 @contextmanager
 def submitter(fun: WithArguments, workers: int, executor: Executor | None) -> Iterator[Submit]:
     """Starts evaluations in the caller's executor, or in processes that end with the block."""
@@ -86,22 +92,50 @@ def submitter(fun: WithArguments, workers: int, executor: Executor | None) -> It
 
     from joblib import cpu_count
     from joblib.externals.loky import ProcessPoolExecutor
+    from joblib.externals.loky.process_executor import TerminatedWorkerError
 
+    share = str(max(cpu_count() // workers, 1))
+    limits = {name: os.environ.get(name, share) for name in _THREAD_LIMITS}
+    start = {"initializer": _serve, "initargs": (pickled(fun), os.getpid()), "env": limits}
+    # Each process has a pool of its own, since one death ends all the work of a pool.
+    pools: list[Any] = []
+    idle: deque[Any] = deque()
+
+    def relay(pool: Any, future: Future[Any], ended: Future[Any]) -> None:
+        if isinstance(error := ended.exception(), TerminatedWorkerError):
+            code = re.search(r"exit codes of the workers are {(.+?)}", str(error))
+            return future.set_exception(LostError(f"it ended with {code[1] if code else error}"))
+        idle.append(pool)
+        return future.set_result(ended.result() if error is None else Failure(error))
+
+    def submit(job: Job) -> Future[Any]:
+        future: Future[Any] = Future()
+        future.set_running_or_notify_cancel()
+        if not (used := bool(idle)):
+            pools.append(ProcessPoolExecutor(1, **start))
+        pool = idle.popleft() if used else pools[-1]
+        try:
+            pool.submit(in_worker, job).add_done_callback(partial(relay, pool, future))
+        except TerminatedWorkerError:  # It died while it was idle.
+            return submit(job)
+        return future
+
+    try:
+        yield submit
+    finally:
+        for pool in pools:
+            pool.shutdown(kill_workers=True)
+
+
+def pickled(fun: WithArguments) -> bytes:
+    """For `in_worker`, which finds it in `received`."""
     pickler = _Pickler(stream := io.BytesIO())
     try:
         pickler.dump(fun)
         pickler.dump(pickler.generators.copy())
     except Exception as error:
         raise _cannot_travel(error) from error
-    share = str(max(cpu_count() // workers, 1))
-    limits = {name: os.environ.get(name, share) for name in _THREAD_LIMITS}
-    processes = ProcessPoolExecutor(
-        workers, initializer=_serve, initargs=(stream.getvalue(), os.getpid()), env=limits
-    )
-    try:
-        yield partial(processes.submit, _in_worker)
-    finally:
-        processes.shutdown(kill_workers=True)
+    return stream.getvalue()
 
 
 def checked(workers: int | Map, executor: object, asynchronous: object) -> int | Map:
@@ -209,8 +243,8 @@ def _cannot_travel(error: Exception) -> InputError:
 
 def _serve(sent: bytes, parent: int) -> None:
     """Prepare a worker process, which must not outlive a caller that is killed."""
-    global _sent
-    _sent = sent
+    global received
+    received = sent
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -220,7 +254,7 @@ def _serve(sent: bytes, parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _in_worker(x: Job) -> object:
+def in_worker(x: Job) -> object:
     """A generator that `fun` draws from gets a stream of its own, or all workers' noise is one.
 
     One that `fun` only copies, as scikit-learn does, is part of the function and stays as it is.
@@ -239,7 +273,7 @@ def _in_worker(x: Job) -> object:
 @cache
 def _objective() -> tuple[Any, dict[Any, bytes]]:
     """The objective, and its generators' states. Unlike `_serve`, this can report an error."""
-    unpickler = pickle.Unpickler(io.BytesIO(_sent))
+    unpickler = pickle.Unpickler(io.BytesIO(received))
     try:
         return unpickler.load(), {each: pickle.dumps(each) for each in unpickler.load()}
     except Exception as error:

@@ -62,7 +62,7 @@ def runs_page(path: Path, study: str) -> str:
 def prepare(path: Path) -> None:
     """Create the database if need be, and point it at its artifacts if the workspace has moved."""
     if not path.exists():
-        _create(path)
+        create(path)
     try:
         _relocate(path)
     except sqlite3.Error as error:
@@ -91,7 +91,7 @@ def _relocate(path: Path) -> None:
             )
 
 
-def _create(path: Path) -> None:
+def create(path: Path) -> None:
     """Concurrent first opens fail, and a kill can leave half a schema, so build it aside."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 

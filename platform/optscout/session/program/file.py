@@ -146,6 +146,7 @@ class ProgramFile(_Table):
     target: float | None = None
     time_limit: float | None = None
     tol: float | None = None
+    mlflow: str | None = None
 
     @field_validator("command", mode="before")
     @classmethod

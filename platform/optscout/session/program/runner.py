@@ -43,6 +43,7 @@ class Program:
 
     def __init__(self, file: ProgramFile, folder: Path, journal: Path) -> None:
         self._file, self._folder = file, folder.absolute()
+        self.__name__ = journal.stem  # That of its run in MLflow.
         self._templates = {name: self._template(name) for name in file.templates}
         self._outputs = file.wanted()
         names = "|".join(map(re.escape, [*file.parameters, *file.context, "seed"]))
