@@ -1,6 +1,7 @@
 """`optscout minimize` and `optscout plot`, with real programs."""
 
 import json
+import os
 import re
 import signal
 import subprocess
@@ -151,7 +152,7 @@ def test_residuals_linear_constraints_and_earlier_runs(run, tmp_path):
     script = 'case "$1 $2" in *-*e-*e*|-*e*" "*) exit 1;; esac; echo $1; echo $2'
     found = json.loads(run(script, text + "residuals = true")[1])
     assert found["parameters"] == pytest.approx({"a": 1e-5, "b": -1e-5}, rel=1e-3)
-    (tmp_path / "old.csv").write_text("b;value;a\n-0.00005;-3;0\n-0.00006;;0\n")
+    (tmp_path / "old.csv").write_text("b;value;a\n-0,00005;-3;0\n\na;b;value\n0;-0,00006;\n")
     found = json.loads(run(script, text + 'data = "old.csv"\njournal = "new.jsonl"')[1])
     assert (found["value"], found["parameters"]) == (-3, {"a": 0, "b": -5e-5})
 
@@ -170,6 +171,30 @@ def test_a_changed_program_is_refused_by_name_until_accepted(run, script, old, n
     assert (status, name in err, "--accept-changes" in err) == (2, True, True), err
     assert run(script, changed, "--accept-changes", "--budget=1")[0] == 0
     assert json.loads(run(script, changed)[1])["value"] == 1
+
+
+def test_a_file_that_runs_read_is_watched_and_others_are_not(run, tmp_path):
+    for name in ("measured", "notes", "scratch"):
+        (tmp_path / name).write_text("5")
+    os.utime(tmp_path / "notes", (0, 1))
+    if not ((tmp_path / "notes").read_text() and (tmp_path / "notes").stat().st_atime):
+        pytest.skip("this file system records no access times")
+    script = "echo $(($1 + $(cat measured))) > scratch; cat scratch"
+    assert run(script, FILE, "--budget=1")[0] == 0
+    for name in ("notes", "scratch"):
+        (tmp_path / name).write_text("6")
+    assert json.loads(run(script)[1])["value"] == 6
+    (tmp_path / "measured").write_text("6")
+    status, _, err = run(script)
+    assert (status, "the file measured has changed" in err) == (2, True), err
+
+
+def test_the_shells_own_variables_stay(run):
+    text = """command = ["sh", "-c", "seed=2; . ./job; echo $((n + ${seed}))"]
+    templates.job = "simulate.sh"
+    budget = 1
+    parameters.n.values = [3]"""
+    assert json.loads(run("n={n}; n=$((${n} * 10))", text)[1])["value"] == 32
 
 
 def test_the_first_releases_file_and_journal_go_on_even_if_reordered_later(run, tmp_path):

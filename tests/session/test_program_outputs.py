@@ -85,6 +85,7 @@ def test_an_earlier_value_never_stands_in_for_the_last(pattern, last):
         "{'stress': 7, 'mass': 2.5}",
         '{\n"mass": 2.5,\n"wing": {"mass": 7}\n}',
         'meshing\n{"mass": 2.5}',
+        '{"mass": 9}\nmeshing\n{"mass": 2.5,\n"wing": {"mass": 7}}\n{"spar": {"mass": 6}}\ndone',
         "A title\nstep,mass\n1,9\n2,2.5\n",
         '"mass";"stress"\n2.5;7',
         "2.5\n",

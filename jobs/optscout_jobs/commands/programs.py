@@ -53,7 +53,7 @@ def minimize(
     if file.budget is None:
         raise InputError(f"{path}: give a budget, there or by --budget")
     journal = journal or folder / (file.journal or f"{path.stem}.jsonl")
-    program, keywords = Program(file, folder, journal), file.keywords(folder)
+    program, keywords = Program(file, path, journal), file.keywords(folder)
     folders, program.accept_changes = program.folders, accept_changes
     _unwind_on_signals()
     try:

@@ -14,7 +14,7 @@ import time
 import warnings
 from codecs import BOM_UTF8
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -119,6 +119,25 @@ def restore(archive: Archive, space: Space, entry: Entry) -> None:
     archive.tell(trial, entry.outcome)
 
 
+class Identified:
+    """An objective that says itself what its answers depend on, as a program does.
+
+    Attributes
+    ----------
+    identity : dict
+        By name, all that makes it the function it is. It may gain entries as it is called.
+    accept_changes : bool
+        Whether a journal with another identity serves all the same.
+    """
+
+    def __init__(self) -> None:
+        self.identity: dict[str, Any] = {}
+        self.accept_changes = False
+
+    def recall(self, recorded: Iterable[str]) -> None:
+        """Add today's value of each entry that an earlier call had gained."""
+
+
 class Journal:
     """Opens or creates the file, and locks it. Only a last line that a kill cut short is removed.
 
@@ -137,6 +156,7 @@ class Journal:
     def __init__(self, path: Path, question: Question, watched: dict[str, Any]) -> None:
         self._path = path.absolute()  # The objective may change the current folder.
         self._question, self._watched = question, watched
+        self._fun = fun if isinstance(fun := watched.get("fun"), Identified) else Identified()
         self._held: IO[bytes] | None = None
         self.stage: tuple[int, str] | None = None  # That of the last evaluation.
         self._due = self._wrote = self.changed = self.doubted = False
@@ -182,8 +202,11 @@ class Journal:
                 "outputs": reading.outputs or None,
             }
             line |= {name: value for name, value in more.items() if value is not None}
-        self._write(*[self._header()] * self._due, line)
-        self._wrote = True
+        grown = {k: v for k, v in self._fun.identity.copy().items() if k not in self._digests}
+        notes = [{"note": {"digests": grown}}] * bool(grown)
+        self._write(*[self._header()] * self._due, *notes, line)
+        self._wrote, self._digests = True, self._digests | grown
+        self._known += [grown] * bool(grown)
         if self._due:
             self._known = [self._digests]
         self._due, self.stage = False, self.stage if outcome is None else (entry.turn, entry.stage)
@@ -270,7 +293,7 @@ class Journal:
     def _digested(self) -> dict[str, Any]:
         """By name, what the answers depend on. Only a change of code may be harmless."""
         fun, constraints = self._watched.get("fun"), self._question.constraints
-        found = dict(getattr(fun, "identity", None) or {})
+        found = self._fun.identity.copy()
         parts: dict[str, object] = {f"{each.name}'s code": each.fun for each in constraints}
         parts |= {f"{each.name}'s args": each.args for each in constraints}
         if fun is not None and not found:
@@ -306,10 +329,12 @@ class Journal:
             )
         self._known = [then.get("digests", {}), *contents.notes.get("all digests", [])]
         recorded = dict(ChainMap(*self._known))
+        self._fun.recall(recorded)
+        self._digests |= self._fun.identity
         self.doubted = any(key not in recorded for key in self._digests if key.startswith("constr"))
         changes = recorded.keys() & self._unknown(self._digests)
         for key in sorted(changes, key=lambda key: key.endswith("code")):
-            if getattr(self._watched.get("fun"), "accept_changes", False):
+            if self._fun.accept_changes:
                 self._wrote = True  # So that closing notes the new digests.
                 break
             if not key.endswith("'s code"):

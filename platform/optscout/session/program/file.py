@@ -23,6 +23,7 @@ from optscout.errors import InputError, blaming, unknown
 from optscout.session.program.reading import columns, number
 
 _LARGEST_FILE = 1_000_000  # Bytes.
+_DECIMAL_COMMA = re.compile(r"\b0,\d|\d,(?!\d{3}\b)\d")  # One that cannot separate thousands.
 
 
 def _has_one_group(given: str) -> str:
@@ -217,6 +218,8 @@ class ProgramFile(_Table):
             keywords["policy"] = folder / self.policy
         if self.method.endswith(".npz"):
             keywords["method"] = folder / self.method
+        elif ".py:" in self.method:
+            keywords["method"] = str(folder / self.method)
         if self.data:
             with blaming(f"data: {self.data}"):
                 keywords["data"] = self._earlier(folder / self.data)
@@ -229,12 +232,16 @@ class ProgramFile(_Table):
         outputs = list(dict.fromkeys([self.objective or "value", *self.limits]))
         names = [*self.parameters, *outputs]
         try:
-            if not (table := columns(path.read_text("utf-8-sig"), names)):
+            if not (table := columns(path.read_text("utf-8-sig"), names, every=True)):
                 raise InputError(f"it needs a header with {', '.join(names)}")
         except OSError as error:
             raise InputError(f"cannot read it: {error.strerror}") from None
         except ValueError as error:
             raise InputError(str(error)) from None
+        numeric = [n for n in names if n not in self.parameters or not self.parameters[n].choices]
+        numbers = " ".join(cell for name in numeric for cell in table[name])
+        if "." not in numbers and _DECIMAL_COMMA.search(numbers):
+            table |= {name: [cell.replace(",", ".") for cell in table[name]] for name in numeric}
         rows: list[dict[str, Any]] = [{} for _ in table[names[0]]]
         for name, cells in table.items():
             for i, cell in enumerate(cells):

@@ -4,6 +4,7 @@ Small files are copied, so that no run sees what another writes. The rest are li
 The folder lies at the foot of a ladder of links to its original's ancestors, so `../data` works.
 """
 
+import glob
 import json
 import os
 import shutil
@@ -34,6 +35,17 @@ class RunFolder:
     folders: list[Path] = field(default_factory=list)
     copies: dict[Path, object] = field(default_factory=dict)
     links: dict[Path, object] = field(default_factory=dict)
+
+    def was_read(self) -> list[Path]:
+        """The copies that were read and not written, if the file system records access times."""
+        read = []
+        for name, old in self.copies.items():
+            if _stamp(path := self.path / name) == old and name.suffix != ".jsonl":
+                # Python does not open a module that it has compiled before.
+                compiled = (path.parent / "__pycache__").glob(f"{glob.escape(name.stem)}.*.pyc")
+                if path.stat().st_atime or (name.suffix == ".py" and any(compiled)):
+                    read.append(name)
+        return read
 
 
 class Folders:
@@ -79,7 +91,9 @@ class Folders:
                     suppress(FileNotFoundError, PermissionError),
                     STARTING if mode & 0o111 else Lock(),
                 ):
-                    run.copies[name] = _stamp(Path(shutil.copy2(source, target)))
+                    shutil.copy2(source, target)
+                    os.utime(target, ns=(0, entries[name].st_mtime_ns))
+                    run.copies[name] = _stamp(target)
             else:
                 target.symlink_to(source)
                 run.links[name] = _stamp(source)

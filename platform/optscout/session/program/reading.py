@@ -60,8 +60,8 @@ def number(word: str) -> float:
     return value
 
 
-def columns(text: str, names: list[str]) -> dict[str, list[str]] | None:
-    """The cells under the last header that has all these names, if the text has one."""
+def columns(text: str, names: list[str], every: bool = False) -> dict[str, list[str]] | None:
+    """The cells under the last header that has all these names or, with `every`, under each."""
     lines = text.splitlines()
     starts = [i for i, line in enumerate(lines) if names[0].lower() in line.lower()]
     for start, separator in product(reversed(starts), ",;\t"):
@@ -72,7 +72,9 @@ def columns(text: str, names: list[str]) -> dict[str, list[str]] | None:
             spelled = {name.lower(): name for name in names if name not in header}
             header = [cell if cell in names else spelled.get(cell.lower(), cell) for cell in header]
             if set(names) <= set(header) and not any(map(_NUMBER.fullmatch, header)):
-                return _cells([row for row in table if "".join(row).strip()], header, names)
+                cells = _cells([row for row in table if "".join(row).strip()], header, names)
+                above = every and columns("\n".join(lines[:start]), names, every)
+                return {name: above[name] + cells[name] for name in names} if above else cells
     return None
 
 
@@ -88,13 +90,7 @@ def _cells(rows: list[list[str]], header: list[str], names: list[str]) -> dict[s
 
 def _named(text: str, name: str, vector: bool) -> list[str]:
     """From JSON, from `name = value` or `name: value`, or from a table's column."""
-    for document in (text, text.rpartition("\n")[2]):
-        with suppress(ValueError, KeyError, TypeError, RecursionError):
-            found = json.loads(document)
-            for key in [name] if name in found else name.split("."):
-                found = found[key]
-            listed = found if vector and isinstance(found, list) else [found]
-            return [each if isinstance(each, str) else json.dumps(each) for each in listed]
+    text = _without_json(text, name)
     # The name begins its line or follows a value, so that "mass" is not found in "total mass".
     label = (
         rf"""(?:^|[^\w\s.-]|\d\S*[ \t])[ \t]*(?<![\w.-]){re.escape(name)}["']?[ \t]*[=:][ \t]*"""
@@ -109,6 +105,22 @@ def _named(text: str, name: str, vector: bool) -> list[str]:
         return table[name]
     words = text.split()
     return words if (vector or len(words) == 1) and all(map(_NUMBER.fullmatch, words)) else []
+
+
+def _without_json(text: str, name: str) -> str:
+    """Each JSON object becomes `name = value`, so that none of its inner keys passes for `name`."""
+    parts, done = [], 0
+    for opening in re.finditer(r'^[ \t]*(?=\{\s*")', text, re.MULTILINE):
+        if opening.start() >= done:
+            with suppress(ValueError, RecursionError):
+                found, end = json.JSONDecoder().raw_decode(text, opening.end())
+                parts.append(text[done : opening.start()])
+                done = end
+                with suppress(KeyError, TypeError):
+                    for key in [name] if name in found else name.split("."):
+                        found = found[key]
+                    parts.append(f"{name} = {json.dumps(found)} ")
+    return "".join([*parts, text[done:]])
 
 
 def _matches(text: str, pattern: str, every: bool) -> list[str]:

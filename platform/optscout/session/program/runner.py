@@ -9,7 +9,7 @@ import shlex
 import shutil
 import signal
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from optscout.errors import InputError, OptscoutError
+from optscout.session.journal import Identified
 from optscout.session.program.file import Output, ProgramFile
 from optscout.session.program.folders import STARTING, Folders, RunFolder
 from optscout.session.program.reading import UnreadableError, value_in
@@ -30,24 +31,21 @@ _SCRIPTS = {".awk", ".bash", ".jar", ".jl", ".js", ".lua", ".m", ".pl", ".py", "
 log = logging.getLogger(__name__)
 
 
-class Program:
-    """An objective that threads may call at once. Each run has a process group of its own.
+class Program(Identified):
+    """An objective that threads may call at once. Each run has a process group of its own."""
 
-    Attributes
-    ----------
-    identity : dict
-        All that makes it the function it is, as far as that can be seen. The journal keeps it.
-    accept_changes : bool
-        Whether a journal with another identity serves all the same.
-    """
-
-    def __init__(self, file: ProgramFile, folder: Path, journal: Path) -> None:
+    def __init__(self, file: ProgramFile, path: Path, journal: Path) -> None:
+        super().__init__()
+        folder = path.parent
         self._file, self._folder = file, folder.absolute()
         self.__name__ = journal.stem  # That of its run in MLflow.
         self._templates = {name: self._template(name) for name in file.templates}
         self._outputs = file.wanted()
         names = "|".join(map(re.escape, [*file.parameters, *file.context, "seed"]))
-        self._placeholder = re.compile(rf"\{{({names})(?::({_FORMAT}))?}}")
+        # `${name}` is the shell's, but a command may need a parameter there, as awk's column.
+        own = "|".join(map(re.escape, file.parameters))
+        self._in_command = re.compile(rf"(?:(?<!\$)|(?=\{{(?:{own})}}))\{{({names})()}}")
+        self._in_template = re.compile(rf"(?<!\$)\{{({names})(?::({_FORMAT}))?}}")
         self.seeded = self._check_placeholders()
         name = file.command[0]
         filled = file.templates.get(os.path.normpath(name), name)
@@ -58,9 +56,10 @@ class Program:
         self.folders = Folders(
             folder, journal, [*fresh, _STDOUT, _STDERR], file.workers, file.keep_all
         )
-        self.identity = self._identity({*fresh, os.path.relpath(journal, folder)})
+        self._unwatched = {*fresh, path.name, os.path.relpath(journal, folder)}
+        self.identity = self._identity()
         self._running: set[subprocess.Popen[bytes]] = set()
-        self.accept_changes = self._closed = self._warned = False
+        self._closed = self._warned = False
 
     def __call__(self, point: Mapping[str, Any], seed: int | None = None) -> Any:
         values = ({} if seed is None else {"seed": seed}) | self._file.context | dict(point)
@@ -78,6 +77,9 @@ class Program:
                 record |= {"failed": fault} if fault else {"outputs": self._read(run.path)}
             except UnreadableError as error:
                 record["failed"] = str(error)
+            for read in run.was_read():
+                if f"file {read}" not in self.identity and str(read) not in self._unwatched:
+                    self.identity[f"file {read}"] = _digest(run.path / read)
             kept = self.folders.keep(run, record)
         except OSError as error:  # Such as a full disk, which says nothing about the point.
             raise OptscoutError(f"cannot run {record['command']}: {error}") from None
@@ -87,6 +89,13 @@ class Program:
             self._warned = True
             log.warning("a run failed: %s. Each that does is kept, like %s", record["failed"], kept)
         return math.nan
+
+    def recall(self, recorded: Iterable[str]) -> None:
+        """Watch the files that the journal's runs read."""
+        for key in set(recorded) - self.identity.keys():
+            if key.startswith("file ") and (name := key[5:]) not in self._unwatched:
+                path = self._folder / name
+                self.identity[key] = _digest(path) if os.access(path, os.R_OK) else None
 
     def close(self) -> None:
         """End every run under way, and start no other."""
@@ -148,7 +157,7 @@ class Program:
 
     def _filled(self, text: str, values: Mapping[str, Any], in_command: bool = False) -> str:
         def spelled(match: re.Match[str]) -> str:
-            if match[1] not in values or (in_command and match[2]):
+            if match[1] not in values:
                 return match[0]
             value = values[match[1]]
             if isinstance(value, bool):
@@ -160,7 +169,7 @@ class Program:
                 return np.format_float_positional(value, trim="0")
             return re.sub(r"^(-?\d)e", r"\1.0e", repr(float(value)))  # YAML needs the point.
 
-        return self._placeholder.sub(spelled, text)
+        return (self._in_command if in_command else self._in_template).sub(spelled, text)
 
     def _template(self, name: str) -> str:
         path = self._folder / self._file.templates[name]
@@ -172,11 +181,11 @@ class Program:
     def _check_placeholders(self) -> bool:
         """Every parameter must reach the program. Returns whether a seed does."""
         file = self._file
-        used = {m[1] for a in file.command[1:] for m in self._placeholder.finditer(a) if not m[2]}
+        used = {m[1] for a in file.command[1:] for m in self._in_command.finditer(a)}
         examples = {name: [value] for name, value in ({"seed": 0} | file.context).items()}
         examples |= {name: parameter.examples() for name, parameter in file.parameters.items()}
         for template, text in self._templates.items():
-            if not (found := list(self._placeholder.finditer(text))):
+            if not (found := list(self._in_template.finditer(text))):
                 raise InputError(
                     f"templates: {file.templates[template]} holds no {{NAME}}, in UTF-8"
                 )
@@ -193,7 +202,7 @@ class Program:
                 raise InputError(f"{where} holds {{{name}}}")
         return "seed" in used - {*file.parameters, *file.context} and file.seeded is not False
 
-    def _identity(self, unwatched: set[str]) -> dict[str, Any]:
+    def _identity(self) -> dict[str, Any]:
         """Files outside the folder may be logs that runs add to, so only programs are watched."""
         file = self._file
         identity: dict[str, Any] = {
@@ -211,7 +220,9 @@ class Program:
         words = {
             word for each in file.command for word in [each, *re.split(r"""[\s=;<|&'"]""", each)]
         }
-        for name in sorted({os.path.normpath(word) for word in [*words, *file.watch]} - unwatched):
+        for name in sorted(
+            {os.path.normpath(word) for word in [*words, *file.watch]} - self._unwatched
+        ):
             path, inside = self._folder / name, not name.startswith((os.sep, os.pardir))
             with suppress(OSError, ValueError):
                 is_program = path.suffix.lower() in _SCRIPTS or os.access(path, os.X_OK)
