@@ -5,17 +5,25 @@ import os
 import signal
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from inspect import signature
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
 
 import psutil
 import ray
-from tenacity import Retrying, retry_if_exception_message, stop_after_attempt, wait_exponential
+from ray._private import services
+from tenacity import Retrying, retry_if_exception_message, stop_after_attempt
 
 from optscout.errors import OptscoutError
 
-ATTEMPTS = 6
+ATTEMPTS = 3
+_AGENT_PORTS = (
+    *("dashboard_agent_listen_port", "runtime_env_agent_port"),
+    *("metrics_agent_port", "metrics_export_port"),
+)
 
 
 @contextmanager
@@ -27,7 +35,6 @@ def connect(
     patiently = Retrying(
         retry=retry_if_exception_message(match=".*timed out during startup"),
         stop=stop_after_attempt(ATTEMPTS),
-        wait=wait_exponential(max=30),
         before_sleep=lambda _: warn("Ray did not start in time; trying again"),
         reraise=True,
     )
@@ -41,7 +48,10 @@ def connect(
                 _knock(address)
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
             else:
-                patiently(_start, Path(home), workers)
+                for attempt in patiently:
+                    is_first = attempt.retry_state.attempt_number == 1
+                    with attempt, nullcontext() if is_first else unhurried_agents():
+                        _start(Path(home), workers)
         except Exception as error:
             where = f"reach Ray at {address}" if address else "start Ray"
             advice = (
@@ -79,6 +89,28 @@ def _start(home: Path, workers: int | None) -> None:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         raise
+
+
+@contextmanager
+def unhurried_agents() -> Iterator[None]:
+    """Choose the ports of a node's agents, which otherwise get a fixed 15 s to report their own.
+
+    Another process may take such a port first, so this is for second tries.
+    """
+    start = services.start_raylet
+
+    def start_raylet(*arguments: Any, **options: Any) -> Any:
+        with ExitStack() as held:
+            for name in _AGENT_PORTS:
+                free = held.enter_context(socket.create_server(("127.0.0.1", 0)))
+                options[name] = options[name] or free.getsockname()[1]
+        # The node looks for this one in a file, even if it was given.
+        given, name = signature(start).bind(*arguments, **options).arguments, _AGENT_PORTS[0]
+        Path(given["session_dir"], f"{name}_{given['node_id']}").write_text(str(given[name]))
+        return start(*arguments, **options)
+
+    with patch.object(services, "start_raylet", start_raylet):
+        yield
 
 
 @contextmanager

@@ -34,6 +34,9 @@ PRIVATE = {
     # Workers started in advance lack our environment, and would never be used.
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",
+    # On a busy machine, Ray's processes can take minutes to start.
+    "RAY_agent_register_timeout_ms": "600000",
+    "RAY_worker_register_timeout_seconds": "600",
 }
 
 log = logging.getLogger("optscout.workers")
