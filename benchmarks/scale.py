@@ -1,6 +1,9 @@
-"""Time and memory of whole studies of short units, on a private Ray with the embedded MLflow.
+"""How large a study one coordinator can run, on a private Ray. Linux only.
 
-Run as `python -m benchmarks.scale [UNITS ...]`. Linux only.
+    python -m benchmarks.scale workers [N]   how busy N workers are, with runs that sleep for 1 s
+    python -m benchmarks.scale units [N]     time and memory of N short runs, with report and MLflow
+
+Each worker takes about 100 MB.
 """
 
 import os
@@ -8,102 +11,93 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from threading import Thread
 
+import numpy as np
+import pandas as pd
 import psutil
 
-UNITS_PER_REPETITION = 1000
-STUDY = """
+OPTSCOUT = [sys.executable, "-c", "from optscout_jobs.cli import main; main()"]
+PARTS = {"Ray's driver": "optscout_workers.driver", "MLflow's mirror": "optscout.tracking"}
+SHORT = """
 target = 10
 budget_per_dimension = 10
 optimizers = ["ls-fminbnd", "ls-step"]
 problems = {functions = "1-20", dimensions = [2], instances = "1-25"}
 """
+SLEEPY = """
+optimizers = ["sleepy.py:search"]
+problems = {functions = "1-20", dimensions = [2], instances = "1-5"}
+"""
+SLEEP = """
+import os, time
 
-TRACKER = "optscout.tracking"
-OPTSCOUT = "from optscout_jobs.cli import main; main()"
-# Long units travel one to a call. This makes short ones do so too.
-UNBATCHED = f"import optscout_workers.queue as queue; queue.MAX_BATCH = 1; {OPTSCOUT}"
-
-
-@dataclass
-class Usage:
-    """What a command took. `dispatch` is its own CPU time while the optimizers ran."""
-
-    wall: float = 0.0
-    dispatch: float = 0.0
-    cpu: dict[str, float] = field(default_factory=dict)
-    memory: dict[str, float] = field(default_factory=dict)
-
-
-def measure(program: str, *arguments: object) -> Usage:
-    """Run a command, and sample its own process and the tracker's ten times a second."""
-    usage, start = Usage(), time.monotonic()
-    command = [sys.executable, "-c", program, *map(str, arguments)]
-    process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-    log: list[str] = []
-
-    def follow() -> None:
-        marks = []
-        for line in process.stderr:
-            log.append(line)
-            if line.startswith("Optimizer runs"):
-                marks.append(sum(process.cpu_times()[:2]))
-                usage.dispatch = marks[-1] - marks[0]
-
-    reader = Thread(target=follow)
-    reader.start()
-    trackers: list[psutil.Process] = []
-    while True:
-        # An ended process still shows its CPU time until it is waited for.
-        ended = os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG)
-        with suppress(psutil.Error):
-            _sample(usage, "coordinator", process)
-            trackers = trackers or [c for c in process.children() if TRACKER in c.cmdline()]
-            for tracker in trackers:
-                _sample(usage, "tracker", tracker)
-        if ended:
-            break
-        time.sleep(0.1)
-    usage.wall = time.monotonic() - start
-    reader.join()
-    if process.wait() or any("cannot log to MLflow" in line for line in log):
-        raise SystemExit("".join(log))
-    return usage
+def search(f, rng):
+    start = time.time()
+    f(f.lower)
+    time.sleep(1)
+    return f"{os.getpid()} {start}"
+"""
+WINDOW = 60  # Seconds.
 
 
-def _sample(usage: Usage, name: str, process: psutil.Process) -> None:
-    usage.cpu[name] = sum(process.cpu_times()[:2])
-    usage.memory[name] = max(usage.memory.get(name, 0), process.memory_info().rss / 1e6)
+def workers(folder: Path, count: int = 100) -> None:
+    """Count a minute's runs, from when the last worker has begun. Each is 1 s of work."""
+    (folder / "sleepy.py").write_text(SLEEP)
+    (folder / "study.toml").write_text(SLEEPY)
+    run = ["run", "study.toml", "--workspace=w", f"--workers={count}", "--set=repetitions=5000"]
+    with subprocess.Popen([*OPTSCOUT, *run], cwd=folder) as study:
+        while study.poll() is None:
+            time.sleep(20)
+            with suppress(OSError, ValueError):  # No shard yet, or one was merged meanwhile.
+                stamps = pd.read_parquet(folder / "w/runs", columns=["stop_reason"])["stop_reason"]
+                worker, start = stamps.str.split(expand=True).to_numpy(dtype=float).T
+                first = pd.Series(start).groupby(worker).min()
+                if len(first) >= count and start.max() > first.max() + WINDOW + 10:
+                    study.terminate()
+    if study.returncode != 130:
+        raise SystemExit("the study failed")
+    slept = np.diff(np.clip([start, start + 1], first.max(), first.max() + WINDOW), axis=0).sum()
+    print(f"{count} workers were {slept / count / WINDOW:.1%} busy; load {os.getloadavg()[0]:.1f}")
 
 
-def _show(units: int, what: str, usage: Usage) -> None:
-    parts = [
-        f"{name} {usage.cpu[name]:.1f} s CPU, {usage.memory[name]:.0f} MB" for name in usage.cpu
+def units(folder: Path, count: int = 1_000_000) -> None:
+    (folder / "study.toml").write_text(SHORT)
+    run = [
+        "run",
+        "study.toml",
+        "--workspace=w",
+        "--workers=1",
+        f"--set=repetitions={count // 1000}",
     ]
-    if usage.dispatch:
-        parts.append(f"dispatch {1000 * usage.dispatch / units:.3f} ms per unit")
-    print(f"{units:>9,} {what:<10} {usage.wall:6.1f} s wall; {'; '.join(parts)}", flush=True)
+    measure(folder, "run", run)
+    measure(folder, "status", ["status", "w"])
 
 
-def main(sizes: list[int]) -> None:
-    for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
-        os.environ.pop(name, None)
-    with TemporaryDirectory() as folder:
-        study = Path(folder, "scale.toml")
-        study.write_text(STUDY)
-        for units in sizes:
-            workspace, repetitions = Path(folder, str(units)), units // UNITS_PER_REPETITION
-            run = ["run", study, "--workspace", workspace, "--set", f"repetitions={repetitions}"]
-            _show(units, "run", measure(OPTSCOUT, *run))
-            _show(units, "status", measure(OPTSCOUT, "status", workspace))
-            _show(units, "resume", measure(OPTSCOUT, *run))
-        single = ["run", study, "--workspace", Path(folder, "single"), "--set", "repetitions=6"]
-        _show(6 * UNITS_PER_REPETITION, "unbatched", measure(UNBATCHED, *single))
+def measure(folder: Path, title: str, arguments: list[str]) -> None:
+    """Print the CPU time and the kernel's mark of peak memory for each of a command's parts."""
+    start, seen, peak = time.monotonic(), {}, 0
+    command = psutil.Popen([*OPTSCOUT, *arguments], cwd=folder, stdout=subprocess.DEVNULL)
+    while command.poll() is None:
+        with suppress(psutil.Error, OSError, IndexError):
+            children = command.children()
+            parts = {
+                name: c for name, word in PARTS.items() for c in children if word in c.cmdline()
+            }
+            for name, process in ({"coordinator": command} | parts).items():
+                status = Path(f"/proc/{process.pid}/status").read_text()
+                most = int(status.split("VmHWM:")[1].split()[0]) * 1024
+                seen[name] = f"{sum(process.cpu_times()[:2]):.0f} s CPU, {most / 1e6:,.0f} MB"
+            peak = max(peak, sum(each.memory_info().rss for each in (command, *parts.values())))
+        time.sleep(0.25)
+    if command.returncode:
+        raise SystemExit(f"{title} failed")
+    print(f"{title}: {time.monotonic() - start:.0f} s, {peak / 1e6:,.0f} MB at once; {seen}")
 
 
 if __name__ == "__main__":
-    main([int(size) for size in sys.argv[1:]] or [10_000, 100_000])
+    for variable in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
+        os.environ.pop(variable, None)
+    with TemporaryDirectory() as scratch:
+        {"workers": workers, "units": units}[sys.argv[1]](Path(scratch), *map(int, sys.argv[2:]))

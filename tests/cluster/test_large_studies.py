@@ -47,4 +47,4 @@ def test_too_many_groups_are_merged_across_functions():
     assert Counter(group.name for group in groups) == {
         f"a {dimension}-D ({MAX_GROUPS} units)": 1 for dimension in (2, 3)
     }
-    assert len({member["key"] for group in groups for member in group.members}) == 2 * MAX_GROUPS
+    assert len({key for group in groups for key in group.members["key"]}) == 2 * MAX_GROUPS

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from optscout.errors import InputError
 from optscout.workspace.store import Store
-from optscout_workers.queue import MAX_BATCH, UnitQueue
+from optscout_workers.dispatch import MAX_BATCH, UnitQueue
 
 
 @given(st.integers(1, 2000), st.integers(1, 8), st.randoms(use_true_random=True))

@@ -8,7 +8,7 @@ import pytest
 
 from optscout.errors import DataWarning, InputError, OptscoutError
 from optscout.formats.aslib import read_scenario
-from optscout.formats.coco_export import write_coco
+from optscout.formats.coco import write_coco
 from optscout.formats.sources import read_source
 from optscout.performance.ert import ert_table
 from optscout.performance.runs import gaps_at

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from optscout.formats.coco_export import write_coco
+from optscout.formats.coco import write_coco
 from optscout.formats.sources import read_source
 from optscout.performance.costs import cost_table
 from optscout.performance.ert import ert_table, restart_ecdfs

@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from optscout.performance.ert import ert_intervals, ert_table
-from optscout.performance.profiles import runtime_ecdfs
+from optscout.performance.costs import cost_table
+from optscout.performance.ert import ert_intervals, ert_table, runtime_percentiles
+from optscout.performance.profiles import log_gaps, runtime_ecdfs
 from optscout.performance.runs import ERT_COLUMNS, TARGETS, hit_times, targets_down_to
 
 
@@ -32,6 +33,25 @@ def test_hit_times_follow_the_definition(random_runs):
         for run in random_runs.itertuples()
     ]
     np.testing.assert_array_equal(hit_times(random_runs, targets), expected)
+
+
+def test_runs_taken_a_few_at_a_time_give_the_same_tables(random_runs, monkeypatch):
+    unknown = random_runs.assign(optimum=np.nan)
+
+    def tables():
+        gaps = log_gaps(unknown, np.geomspace(1, 1000, 5), 1e-8)
+        return ert_table(unknown, [1, 1e-3]), gaps, cost_table(unknown, "ecdf-area", 1e-3)
+
+    whole = tables()
+    monkeypatch.setattr("optscout.performance.runs._RUNS_PER_SLICE", 7)
+    for sliced, expected in zip(tables(), whole, strict=True):
+        pd.testing.assert_frame_equal(sliced, expected)
+
+
+def test_restarts_of_many_runs_with_one_success_take_an_exponential_time(frame_of):
+    runs = frame_of(("a", 1, 10, {10: 0.0}), *[("a", 1, 10, {1: 9.0})] * 20_000).assign(instance=1)
+    expected = stats.expon(scale=ert_table(runs, 1e-3)["ert"].item()).ppf([0.1, 0.9])
+    np.testing.assert_allclose(runtime_percentiles(runs, np.array([1e-3])).ravel(), expected, 0.15)
 
 
 def test_a_value_equal_to_the_target_hits_it(frame_of):

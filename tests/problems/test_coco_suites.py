@@ -9,7 +9,7 @@ import pytest
 from scipy.stats import ks_2samp
 
 from optscout.errors import InputError
-from optscout.formats.coco_export import write_coco
+from optscout.formats.coco import write_coco
 from optscout.formats.sources import read_source
 from optscout.optimizers.adapters.scipy import COBYQA, SLSQP, DifferentialEvolution
 from optscout.performance.ert import ert_table

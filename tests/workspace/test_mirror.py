@@ -208,6 +208,18 @@ def test_a_deleted_champion_is_registered_again(study, what):
     client.get_logged_model(client.get_model_version_by_alias(study.name, "champion").source[8:])
 
 
+def test_the_champion_of_another_workspace_with_the_same_name_keeps_its_alias(study):
+    client = study.client
+    theirs = client.create_model_version(study.name, "theirs", tags={"optscout.selector": "other"})
+    client.set_registered_model_alias(study.name, "champion", theirs.version)
+    assert "belongs to another workspace" in study.mirror(study.begin()).catch_up()
+    assert client.get_model_version_by_alias(study.name, "champion").version == theirs.version
+
+    client.delete_registered_model_alias(study.name, "champion")
+    assert study.mirror(study.begin()).catch_up() is None
+    study.assert_champion_picks()
+
+
 def test_a_report_is_stored_once(study, monkeypatch):
     summary = history.read_outcome(study.workspace, study.first).summary
     monkeypatch.setattr(parents, "published", lambda *_: summary)

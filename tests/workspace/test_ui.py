@@ -84,6 +84,7 @@ def test_a_run_opens_among_the_pages_for_training_and_its_reports_links_work(stu
     expect(page.get_by_role("link", name="Report", exact=True)).to_be_visible()
     expect(page.get_by_role("link", name="Runs", exact=True).first).to_be_visible()
     assert page.get_by_role("link", name="Judges").count() == 0
+    assert page.get_by_text("Welcome to MLflow Assistant").count() == 0
 
     with page.expect_popup() as opened:
         page.get_by_role("link", name="Report", exact=True).click()

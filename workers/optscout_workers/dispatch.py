@@ -6,8 +6,9 @@ innocent call along with it.
 
 import time
 from collections import Counter, deque
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import ray
@@ -20,7 +21,6 @@ from optscout.study.spec import Execution
 from optscout.study.units import Unit
 from optscout.workspace.secrets import redact
 from optscout_workers import remote
-from optscout_workers.queue import UnitQueue
 from optscout_workers.remote import Whereabouts
 
 MAX_FAILED_STARTS = 10
@@ -30,6 +30,7 @@ _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLI
 _runner: Any = ray.remote(max_restarts=0, max_task_retries=0)(remote.Runner)
 _task: Any = ray.remote(max_retries=0)(remote.work)
 _read_crash: Any = ray.remote(num_cpus=0, max_retries=0)(remote.read_crash)
+MAX_BATCH = 500
 
 
 @dataclass
@@ -53,6 +54,54 @@ def shortfall(limits: Execution) -> str | None:
         f"no node has the {limits.cpus} CPUs, {limits.gpus:g} GPUs and {limits.memory_gb:g} GB "
         "that each unit needs"
     )
+
+
+class UnitQueue:
+    """Draws lazily from `units`, of which there are `count`."""
+
+    def __init__(self, units: Iterable[Unit], count: int, attempts: int) -> None:
+        self._fresh = iter(units)
+        self._fresh_count = count
+        self._returned: deque[Unit] = deque()
+        self._suspects: deque[Unit] = deque()  # Run alone, so that a crash has one culprit.
+        self._failures: Counter[str] = Counter()
+        self._attempts = attempts
+        self._batch = 1
+
+    def __len__(self) -> int:
+        return self._fresh_count + len(self._returned) + len(self._suspects)
+
+    def peek(self) -> Unit:
+        """The next unit, which stays queued. Call it before any has been taken."""
+        self._returned.extend(self.take(workers=1))
+        return self._returned[0]
+
+    def take(self, workers: int) -> list[Unit]:
+        """The next batch. Near the end it shrinks, so that all `workers` finish together."""
+        if self._suspects:
+            return [self._suspects.popleft()]
+        size = max(1, min(self._batch, len(self) // (2 * workers)))
+        batch = [self._returned.popleft() for _ in range(min(size, len(self._returned)))]
+        fresh = list(islice(self._fresh, size - len(batch)))
+        self._fresh_count -= len(fresh)
+        return batch + fresh
+
+    def settle(self, batch: Sequence[Unit], done: int, slices: float) -> None:
+        """A call did `done` units in so many time slices. Take back the rest, and keep the pace."""
+        self._returned.extendleft(reversed(batch[done:]))
+        self._batch = max(1, min(MAX_BATCH, 4 * done, round(done / max(slices, 1e-3))))
+
+    def suspect(self, batch: Sequence[Unit]) -> None:
+        """A batch was lost, and none of its units can be blamed yet."""
+        self._suspects.extend(batch)
+
+    def retry(self, unit: Unit) -> bool:
+        """Queue a failed unit again, unless it has had all its attempts."""
+        self._failures[unit.key] += 1
+        if self._failures[unit.key] >= self._attempts:
+            return False
+        self._suspects.append(unit)
+        return True
 
 
 class Dispatcher:

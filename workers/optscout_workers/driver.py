@@ -12,9 +12,8 @@ from typing import Any
 from optscout.errors import OptscoutError
 from optscout.study.units import Unit
 from optscout_workers.cluster import connect
-from optscout_workers.dispatch import Dispatcher, shortfall
+from optscout_workers.dispatch import Dispatcher, UnitQueue, shortfall
 from optscout_workers.executor import Channel
-from optscout_workers.queue import UnitQueue
 
 
 def serve(channel: Channel) -> None:

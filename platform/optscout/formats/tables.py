@@ -67,10 +67,14 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
     every digit.
     """
 
-    rows = frame.itertuples(index=False, name=None)
-    cells = [[protect(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
-    safe = pd.DataFrame(cells, columns=[protect(str(name)) for name in frame], dtype=object)
-    write_text(Path(path), safe.to_csv(index=False, lineterminator="\r\n"))
+    def guarded(cell: object) -> object:
+        return protect(cell) if isinstance(cell, str) else cell
+
+    safe = frame.set_axis(range(frame.shape[1]), axis=1)
+    for place, column in safe.select_dtypes(exclude=["number", "bool"]).items():
+        safe[place] = pd.Series(map(guarded, column.tolist()), safe.index, object)
+    header = [protect(str(name)) for name in frame]
+    write_text(Path(path), safe.to_csv(index=False, header=header, lineterminator="\r\n"))
 
 
 def counts(sheet: Sheet, name: str) -> Floats:

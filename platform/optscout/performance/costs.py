@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from optscout.arrays import Floats
+from optscout.arrays import Bools, Floats
 from optscout.errors import InputError, unknown
 from optscout.performance.bootstrap import group_sums
 from optscout.performance.ert import per_success
@@ -17,6 +17,7 @@ from optscout.performance.runs import (
     gaps_at,
     hit_times,
     in_reading_order,
+    in_slices,
     is_relative,
     targets_down_to,
     weights,
@@ -123,12 +124,8 @@ def run_terms(
     elif measure == "ecdf-area":
         if budget_per_dimension is None:
             budgets = runs.groupby(PROBLEM)["evaluations"].transform("max").to_numpy(dtype=float)
-        targets = targets_down_to(target)
-        hits = hit_times(runs, targets)
-        # The start itself meets a relative target of 1 or more.
-        counted = (targets < 1) | (targets == targets[-1]) | ~is_relative(runs)[:, None]
-        score = np.log(np.minimum(hits, np.maximum(budgets, 1)[:, None])).mean(1, where=counted)
-        succeeded = (counted & (hits <= budgets[:, None])).any(axis=1)
+        areas = [_area(own, target, budgets[rows]) for rows, own in in_slices(runs)]
+        score, succeeded = map(np.concatenate, zip(*areas, strict=True))
     else:
         hits = hit_times(runs, [target])[:, 0]
         succeeded = np.isfinite(hits) & (hits <= budgets)
@@ -226,6 +223,16 @@ def summarise_costs(costs: CostMatrix) -> pd.DataFrame:
             "maximum": relative.max(),
         }
     )
+
+
+def _area(runs: pd.DataFrame, target: float, budgets: Floats) -> tuple[Floats, Bools]:
+    """Each run's mean log runtime over the targets, and whether it hit any."""
+    targets = targets_down_to(target)
+    hits = hit_times(runs, targets)
+    # The start itself meets a relative target of 1 or more.
+    counted = (targets < 1) | (targets == targets[-1]) | ~is_relative(runs)[:, None]
+    score = np.log(np.minimum(hits, np.maximum(budgets, 1)[:, None])).mean(1, where=counted)
+    return score, (counted & (hits <= budgets[:, None])).any(axis=1)
 
 
 def _refuse(pairs: pd.DataFrame, complaint: str, most: int = 5) -> None:

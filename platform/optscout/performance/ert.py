@@ -12,12 +12,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from optscout.arrays import Floats, Ints
-from optscout.performance.bootstrap import group_sums, interval, resample, widening
-from optscout.performance.runs import balanced, cells, hit_times, weights
+from optscout.performance.bootstrap import interval, resample, widening
+from optscout.performance.runs import balanced, cell_sums, cells, hit_times, optima, weights
 
 PERCENTILES = (10, 90)
 _ECDF_SAMPLES, _PERCENTILE_SAMPLES = 200, 1000
-_SAMPLES_PER_BLOCK = 1_000_000
+_MOST_SAMPLES, _SAMPLES_PER_BLOCK = 2000, 1_000_000
+_MOST_DRAWN = 100  # Failures in one runtime. The sum of more is all but normal.
 
 
 def ert_table(runs: pd.DataFrame, targets: ArrayLike) -> pd.DataFrame:
@@ -32,12 +33,14 @@ def ert_table(runs: pd.DataFrame, targets: ArrayLike) -> pd.DataFrame:
     """
     levels = pd.unique(np.atleast_1d(np.asarray(targets, dtype=float)))
     table, cell = cells(runs)
-    spent, succeeded = _outcomes(runs, levels)
     weight = weights(runs)[:, None]
-    total, successes, *weighted = (
-        group_sums(each, cell).ravel()
-        for each in (spent, succeeded, weight * spent, weight * succeeded)
-    )
+
+    def terms(rows: slice, own: pd.DataFrame) -> Floats:
+        plain = np.hstack(_outcomes(own, levels))
+        return np.hstack([plain, weight[rows] * plain])
+
+    sums = np.hsplit(cell_sums(runs, cell, terms), 4)
+    total, successes, *weighted = (each.ravel() for each in sums)
     return (
         table.loc[table.index.repeat(len(levels))]
         .reset_index(drop=True)
@@ -128,8 +131,8 @@ def runtime_percentiles(runs: pd.DataFrame, targets: Floats) -> Floats:
 
 def _simulated(runs: pd.DataFrame, targets: Floats, samples: int) -> Iterator[tuple[Ints, Floats]]:
     """Some cells at a time, with their runtimes of shape (cells, targets, at least `samples`)."""
-    _, cell = cells(runs := balanced(runs))
-    hits, lengths = hit_times(runs, targets), runs["evaluations"].to_numpy(dtype=float)
+    _, cell = cells(runs := balanced(runs.assign(optimum=optima(runs))))
+    lengths = runs["evaluations"].to_numpy(dtype=float)
     # Sorting by length too makes the draws independent of the order of the rows.
     order, sizes = np.lexsort((lengths, cell)), np.bincount(cell)
     starts = np.cumsum(sizes) - sizes
@@ -139,26 +142,34 @@ def _simulated(runs: pd.DataFrame, targets: Floats, samples: int) -> Iterator[tu
         needed = len(alike) * len(targets) * max(samples, n)
         for block in np.array_split(alike, min(len(alike), 1 + needed // _SAMPLES_PER_BLOCK)):
             rows = order[starts[block, None] + np.arange(n)]
-            times = hits[rows].transpose(0, 2, 1).reshape(-1, n)
+            hits = hit_times(runs.iloc[rows.ravel()], targets).reshape(*rows.shape, -1)
+            times = hits.transpose(0, 2, 1).reshape(-1, n)
             ends = lengths[rows].repeat(len(targets), axis=0)
-            drawn = _draw(times, ends, -(-samples // n), rng)
+            drawn = _draw(times, ends, min(n * -(-samples // n), _MOST_SAMPLES), rng)
             yield block, drawn.reshape(len(block), len(targets), -1)
 
 
-def _draw(hits: Floats, lengths: Floats, repeats: int, rng: np.random.Generator) -> Floats:
-    """Simulate each row of n runs n·`repeats` times. Every run comes first equally often."""
+def _draw(hits: Floats, lengths: Floats, samples: int, rng: np.random.Generator) -> Floats:
+    """Simulate each row of n runs `samples` times. The first runs are spread evenly over all."""
     n = hits.shape[1]
     order = np.argsort(hits, axis=1, kind="stable")
     spent = np.take_along_axis(np.where(np.isinf(hits), lengths, hits), order, axis=1)
-    successes = np.isfinite(hits).sum(axis=1)
-    runtimes = spent.repeat(repeats, axis=1)
+    successes, first = (
+        np.isfinite(hits).sum(axis=1),
+        (2 * np.arange(samples) + 1) * n // (2 * samples),
+    )
+    runtimes = spent[:, first]
     runtimes[successes == 0] = np.inf
 
     # After a first failure come a geometric number of further ones, and then a success.
-    failed_first = np.arange(n).repeat(repeats) >= successes[:, None]
-    row, column = np.nonzero(failed_first & (successes > 0)[:, None])
+    row, column = np.nonzero((first >= successes[:, None]) & (successes > 0)[:, None])
     k = successes[row]
-    owner = np.arange(len(row)).repeat(rng.geometric(k / n) - 1)
+    count = rng.geometric(k / n) - 1
+    owner = np.arange(len(row)).repeat(np.where(count > _MOST_DRAWN, 0, count))
     failures = spent[row[owner], rng.integers(k[owner], n)]
     runtimes[row, column] += np.bincount(owner, failures, len(row)) + spent[row, rng.integers(k)]
+    for each in np.unique(row[count > _MOST_DRAWN]):
+        many, failed = (row == each) & (count > _MOST_DRAWN), spent[each, successes[each] :]
+        sums = rng.normal(count[many] * failed.mean(), np.sqrt(count[many]) * failed.std())
+        runtimes[each, column[many]] += sums
     return runtimes

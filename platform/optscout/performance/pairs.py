@@ -188,7 +188,7 @@ class Pairs:
             by_function = pd.Series(pair.leads)[pair.shared].groupby(self.functions.__getitem__)
             return signed_rank_p(np.asarray(by_function.mean(), float))
         runs = self.ranked_runs(first, second)
-        runs = runs[np.isfinite(pair.costs[:, runs["problem"]]).any(axis=0)]
+        runs = runs[np.asarray(np.isfinite(pair.costs).any(axis=0))[runs["problem"].to_numpy()]]
         return stratified_p(*(runs[column].to_numpy() for column in runs))
 
     def _compare(self, first: str, second: str) -> Pair:

@@ -11,7 +11,15 @@ import pandas as pd
 
 from optscout.arrays import Floats
 from optscout.performance.bootstrap import Estimate, estimate
-from optscout.performance.runs import CELL, PROBLEM, gap_curves, hit_times, weights
+from optscout.performance.runs import (
+    CELL,
+    PROBLEM,
+    cell_sums,
+    cells,
+    gap_curves,
+    hit_times,
+    weights,
+)
 from optscout.problems.suites import kin
 
 BUDGETS = (10, 25, 100, 1000)  # Evaluations per dimension.
@@ -54,11 +62,13 @@ def log_gaps(runs: pd.DataFrame, budgets: Floats, floor: float) -> pd.DataFrame:
 
     A run counts as no closer than `floor`. The mean is infinite until all runs have a finite value.
     """
-    logs = np.log(np.maximum(gap_curves(runs, budgets), floor))
-    frame = pd.DataFrame(
-        logs * weights(runs)[:, None], pd.MultiIndex.from_frame(runs[CELL]), budgets
-    )
-    return frame.groupby(CELL, sort=False).mean()
+    (table, cell), weight = cells(runs), weights(runs)[:, None]
+
+    def logs(rows: slice, own: pd.DataFrame) -> Floats:
+        return weight[rows] * np.log(np.maximum(gap_curves(own, budgets), floor))
+
+    means = cell_sums(runs, cell, logs) / np.bincount(cell)[:, None]
+    return pd.DataFrame(means, pd.MultiIndex.from_frame(table), budgets)
 
 
 def tolerances(precision: float) -> Floats:

@@ -9,7 +9,7 @@ that may be absent, they are relative: the gap is divided by ``start_value - opt
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -37,6 +37,7 @@ TARGETS.flags.writeable = False
 
 # Traces are laid end to end this many runs at a time, which bounds the memory needed.
 _RUNS_PER_BLOCK = 2048
+_RUNS_PER_SLICE = 20_000
 
 
 def hit_times(runs: pd.DataFrame, targets: ArrayLike) -> Floats:
@@ -60,7 +61,23 @@ def hit_times(runs: pd.DataFrame, targets: ArrayLike) -> Floats:
         hardest_hit = np.searchsorted(ascending, gap)
         np.minimum.at(first.reshape(-1), run * first.shape[1] + hardest_hit, evaluations)
     # To hit a target is to hit every easier one too.
-    return np.minimum.accumulate(first, axis=1)[:, column]
+    return np.minimum.accumulate(first, axis=1, out=first)[:, column]
+
+
+def in_slices(runs: pd.DataFrame) -> Iterator[tuple[slice, pd.DataFrame]]:
+    """Some runs at a time, with their `optima`, for work that takes many numbers for each."""
+    runs = runs.assign(optimum=optima(runs))
+    for start in range(0, max(len(runs), 1), _RUNS_PER_SLICE):
+        rows = slice(start, start + _RUNS_PER_SLICE)
+        yield rows, runs.iloc[rows]
+
+
+def cell_sums(
+    runs: pd.DataFrame, cell: Ints, of: Callable[[slice, pd.DataFrame], Floats]
+) -> Floats:
+    """For each of the `cells`, the sums of the columns that `of` gives for `in_slices` of runs."""
+    parts = (pd.DataFrame(of(rows, own)).groupby(cell[rows]).sum() for rows, own in in_slices(runs))
+    return pd.concat(parts).groupby(level=0).sum().to_numpy(dtype=float)
 
 
 def gaps_at(runs: pd.DataFrame, budgets: Floats) -> Floats:

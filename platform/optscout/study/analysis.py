@@ -1,18 +1,22 @@
 """From stored measurements to the units that they call for, and on to a study's findings."""
 
+import json
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from optscout.errors import OptscoutError
+from optscout.study import history
 from optscout.study.experiments import experiments
 from optscout.study.findings import Findings
 from optscout.study.history import Invocation, read_outcome
 from optscout.study.measurements import INCOMPLETE, load_measurements
 from optscout.study.migrations import recorded_verdict
 from optscout.study.plan import Plan
-from optscout.study.provenance import made_with
-from optscout.study.status import record_later_units
+from optscout.study.status import later_keys, record_later_units
 from optscout.study.units import Unit
+from optscout.study.versions import CORE
 from optscout.workspace.workspace import Workspace
 
 
@@ -87,3 +91,30 @@ class Analysis:
     def _record(self, keys: list[str], whole: bool) -> None:
         if self.measured.complete:
             record_later_units(self._workspace, self.plan, keys, whole=whole)
+
+
+def made_with(workspace: Workspace, plan: Plan) -> dict[str, list[str]]:
+    """Each library's versions in the plan's runs and samples, in the order of their first use."""
+    found: dict[str, dict[str, None]] = defaultdict(dict)
+    later = dict.fromkeys(later_keys(workspace, plan) or (), CORE)
+    for kind, units in (("runs", plan.runs()), ("features", plan.features())):
+        shared = cache(tuple)  # A million equal tuples would weigh as much as their keys.
+        libraries = {unit.key: shared(unit.libraries) for unit in units}
+        libraries |= later
+        rows = workspace.table(kind, ["versions"], libraries)
+        used = (
+            (row["versions"], row["invocation"], libraries[row["key"]])
+            for batch in rows.to_batches(10_000)
+            for row in batch.to_pylist()
+        )
+        for text, maker, names in dict.fromkeys(used):
+            versions = json.loads(text) if text else _of_invocation(workspace, maker, names)
+            for name, version in versions.items():
+                found[name][version] = None
+    return {name: list(versions) for name, versions in found.items()}
+
+
+def _of_invocation(workspace: Workspace, maker: str, names: tuple[str, ...]) -> dict[str, str]:
+    """Release 0.1 recorded versions for each invocation, and none in its rows."""
+    invocation = history.read_invocation(workspace, maker)
+    return {k: v for k, v in invocation.versions.items() if k in names} if invocation else {}

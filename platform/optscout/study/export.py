@@ -11,7 +11,7 @@ from optscout.auto.policy import FILE_NAME, Policy
 from optscout.auto.schedule import Schedule
 from optscout.errors import DataWarning, InputError
 from optscout.formats.aslib_export import write_scenario
-from optscout.formats.coco_export import write_coco
+from optscout.formats.coco import write_coco
 from optscout.formats.tables import write_tidy
 from optscout.selection.folds import FOLDS, deal
 from optscout.selection.scenario import Scenario

@@ -49,7 +49,7 @@ def own_runs(
 ) -> tuple[pd.DataFrame, list[str]]:
     """The runs that the study made, with `more` columns, and a note if any are missing."""
     keys = [unit.key for unit in plan.runs()]
-    own = workspace.read("runs", keys).select([*RUN_COLUMNS, "start_value", *more]).to_pandas()
+    own = workspace.read("runs", keys, [*RUN_COLUMNS, "start_value", *more]).to_pandas()
     return own, _missing(len(keys) - len(own), len(keys), "runs", allow_incomplete)
 
 

@@ -86,20 +86,22 @@ def cpu_seconds_left(workspace: Workspace, plan: Plan, found: Status) -> tuple[f
 
     Each costs what those of its optimizer did in the nearest dimension, in proportion to its size.
     """
-    sums: defaultdict[str, dict[int, list[float]]] = defaultdict(dict)
+    rates: defaultdict[str, dict[int, float]] = defaultdict(dict)
     for kind, names in (("runs", ["budget", "optimizer"]), ("features", ["points"])):
-        rows = workspace.table(kind, ["dimension", "cpu_seconds", *names]).to_pydict()
-        columns = (rows[name] for name in ("dimension", "cpu_seconds", *names))
-        for dimension, seconds, size, *optimizer in zip(*columns, strict=True):
-            total = sums["".join(optimizer)].setdefault(dimension, [0.0, 0.0])
-            total[:] = total[0] + seconds, total[1] + size
+        rows = workspace.table(kind, ["dimension", "cpu_seconds", *names])
+        totals = rows.group_by(["dimension", *names[1:]]).aggregate(
+            [("cpu_seconds", "sum"), (names[0], "sum")]
+        )
+        for row in totals.to_pylist():
+            rates[row.get("optimizer", "")][row["dimension"]] = (
+                row["cpu_seconds_sum"] / row[f"{names[0]}_sum"]
+            )
     runs = ((u, u.optimizer.name, u.budget) for u in plan.runs())
     estimates = []
     for unit, name, size in chain(runs, ((u, "", u.points) for u in plan.features())):
-        if unit.key not in found.keys and (known := sums.get(name)):
+        if unit.key not in found.keys and (known := rates.get(name)):
             dimension = unit.problem.dimension
-            seconds, sizes = known[min(known, key=lambda d: abs(math.log(d / dimension)))]
-            estimates.append(size * seconds / sizes)
+            estimates.append(size * known[min(known, key=lambda d: abs(math.log(d / dimension)))])
     return sum(estimates), len(estimates)
 
 

@@ -8,7 +8,7 @@ from mlflow.exceptions import MlflowException
 from tenacity import retry, retry_if_exception, stop_after_attempt
 
 from optscout.tracking.mirror import Mirror
-from optscout.tracking.tracker import FAULT, FINISH
+from optscout.tracking.tracker import FAULT, FINISH, WARNING
 from optscout.workspace.secrets import redact
 from optscout.workspace.workspace import Workspace
 
@@ -69,7 +69,8 @@ def _mirror(workspace: Workspace, invocation: str, orders: _Orders) -> None:
             mirror.follow()
             orders.given.wait(FOLLOW_INTERVAL)
         orders.pulse()
-        mirror.catch_up()
+        if warning := mirror.catch_up():
+            print(WARNING + warning, flush=True)
     except _Dismissed:
         mirror.abandon()
 

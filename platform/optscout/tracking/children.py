@@ -6,7 +6,11 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import islice
 from typing import Any
+
+import pandas as pd
 
 from optscout.problems.problem import span
 from optscout.study.fields import as_typed
@@ -21,7 +25,8 @@ MAX_GROUPS = 1000
 BY_TARGET = ("solved", "evaluations_to_target", "ert")  # These change with the target.
 
 _PROBLEM = ("suite", "function", "dimension", "instance")
-_LISTED = ("evaluations", "evaluations_to_target", "best_value", "cpu_seconds")
+_SHARED = ("kind", "optimizer", "suite", "dimension", "function")
+_LISTED = ("solved", "evaluations", "evaluations_to_target", "best_value", "cpu_seconds")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +39,7 @@ class Child:
     params: dict[str, object]
     metrics: dict[str, float]
     curve: list[tuple[int, float]] = field(default_factory=list)
-    members: list[dict[str, object]] = field(default_factory=list)
+    members: pd.DataFrame | None = None
 
 
 def child(kind: str, row: dict[str, Any], target: float) -> Child:
@@ -62,28 +67,25 @@ def summaries(optimizers: dict[str, dict[str, float]], finished: float) -> Itera
 
 def grouped(children: Iterable[Child]) -> Iterator[Child]:
     """One child per optimizer, function and dimension; per optimizer and dimension if need be."""
-    groups: defaultdict[tuple[tuple[str, object], ...], list[Child]] = defaultdict(list)
-    for each in children:
-        if each.params["kind"] == "fit":
-            yield each
-            continue
-        names = ("kind", "optimizer", "suite", "dimension", "function")
-        each.curve.clear()
-        groups[tuple((name, each.params[name]) for name in names if name in each.params)] += [each]
-    if len(groups) > MAX_GROUPS:
-        fine, groups = groups, defaultdict(list)
-        for shared, members in fine.items():
-            groups[shared[:-1]] += members
-    for shared, members in groups.items():
-        yield _group(dict(shared), members)
+    parts, waiting = defaultdict(list), iter(children)
+    while some := list(islice(waiting, 10_000)):  # As frames, a million fit into memory.
+        yield from (each for each in some if each.params["kind"] == "fit")
+        for kind in ("run", "features"):
+            if rows := [_as_member(each) for each in some if each.params["kind"] == kind]:
+                parts[kind].append(pd.DataFrame(rows).astype(dict.fromkeys(_LISTED, float)))
+    frames = [pd.concat(parts.pop(kind), ignore_index=True) for kind in list(parts)]
+    shared = [[name for name in _SHARED if name in frame] for frame in frames]
+    groups = sum(frame.groupby(by).ngroups for frame, by in zip(frames, shared, strict=True))
+    for frame, by in zip(frames, shared, strict=True):
+        by = by[:-1] if groups > MAX_GROUPS else by
+        for values, members in frame.groupby(by, sort=False):
+            yield _group(dict(zip(by, values, strict=True)), members)
 
 
 def _run(row: dict[str, Any], target: float) -> Child:
     names = (*_PROBLEM, "repetition", "budget", "options", "revision", "stop_reason")
     params = {"kind": "run", "optimizer": row["algorithm"]} | {name: row[name] for name in names}
-    # Earlier releases stored these unmasked.
-    params |= {name: redact(row[name]) for name in ("options", "stop_reason")}
-    params |= {f"option.{k}": as_typed(v) for k, v in masked(json.loads(row["options"])).items()}
+    params |= _texts(row["options"], row["stop_reason"])
     metrics = {"evaluations": row["evaluations"]}
     times, values, curve = row["trace_evaluations"], row["trace_values"], []
     if values:
@@ -104,6 +106,14 @@ def _run(row: dict[str, Any], target: float) -> Child:
     return _child(row, name, params, metrics, curve)
 
 
+@lru_cache(1000)
+def _texts(options: str, stop_reason: str) -> dict[str, str]:
+    """Earlier releases stored these unmasked."""
+    each = {f"option.{name}": as_typed(v) for name, v in masked(json.loads(options)).items()}
+    return {"options": redact(options), "stop_reason": redact(stop_reason)} | each
+
+
+@lru_cache(1000)
 def _steps(last: int) -> list[int]:
     """Evaluations per dimension. MLflow averages a group's curves only at steps that they share."""
     rounded = (digit * 10**power for power in range(len(str(last))) for digit in (1, 2, 5))
@@ -123,27 +133,24 @@ def _child(
     return Child(row["key"], name, row["finished"], params, finite, curve or [])
 
 
-def _group(params: dict[str, object], members: list[Child]) -> Child:
-    metrics = {
-        name: sum(each.metrics.get(name, 0.0) for each in members)
-        for name in ("evaluations", "cpu_seconds")
-    }
-    metrics["units"] = len(members)
-    if all("solved" in each.metrics for each in members):
-        metrics["solved"] = sum(each.metrics["solved"] for each in members) / len(members)
-    if hits := [hit for each in members if (hit := each.metrics.get("evaluations_to_target"))]:
-        spent = (m.metrics.get("evaluations_to_target", m.metrics["evaluations"]) for m in members)
-        metrics["ert"] = sum(spent) / len(hits)
-    rows = [
-        {"key": each.key, **each.params, **{name: each.metrics.get(name) for name in _LISTED}}
-        for each in members
-    ]
-    options = {k: v for k, v in members[0].params.items() if k.startswith("option.")}
-    key = digest(" ".join(sorted(each.key for each in members)))
+def _as_member(child: Child) -> dict[str, object]:
+    listed = {name: child.metrics.get(name) for name in _LISTED}
+    return {"key": child.key, "finished": child.finished} | child.params | listed
+
+
+def _group(params: dict[str, object], members: pd.DataFrame) -> Child:
+    metrics = {name: float(members[name].sum()) for name in ("evaluations", "cpu_seconds")}
+    metrics["units"], hits = len(members), members["evaluations_to_target"]
+    if members["solved"].notna().all():
+        metrics["solved"] = float(members["solved"].mean())
+    if hits.count():
+        metrics["ert"] = float(hits.fillna(members["evaluations"]).sum() / hits.count())
+    first = members.iloc[0].dropna()
+    options = {str(k): value for k, value in first.items() if str(k).startswith("option.")}
+    key = digest(" ".join(sorted(members["key"])))
     name = f"{params.get('optimizer', 'features')} {_place(params)} ({len(members)} units)"
-    return Child(
-        key, name, max(each.finished for each in members), params | options, metrics, [], rows
-    )
+    finished, listed = members["finished"].max(), members.drop(columns="finished")
+    return Child(key, name, finished, params | options, metrics, [], listed)
 
 
 def _place(row: dict[str, Any]) -> str:

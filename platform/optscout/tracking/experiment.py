@@ -21,7 +21,6 @@ from optscout.tracking.location import URI_VARIABLE, artifact_root, database, pr
 from optscout.workspace.workspace import Workspace
 
 KEY, ROLE, INVOCATION = "optscout.key", "optscout.role", "optscout.invocation"
-TARGET = "optscout.target"  # On the experiment: the target that all its children are scored at.
 PARENT = "mlflow.parentRunId"
 
 
@@ -33,7 +32,7 @@ def plain(name: str) -> str:
 class Experiment:
     """The experiment named after a study, on the user's server or inside the workspace."""
 
-    def __init__(self, workspace: Workspace, name: str, target: float) -> None:
+    def __init__(self, workspace: Workspace, name: str) -> None:
         uri, artifacts = os.environ.get(URI_VARIABLE), None
         # MLflow itself sets the variable, so a second try finds the embedded database there.
         if (path := database(workspace)) and (uri or sqlite_uri(path)) == sqlite_uri(path):
@@ -46,7 +45,7 @@ class Experiment:
             with suppress(MlflowException):  # Another coordinator may have been first.
                 if found:
                     self._free_name(found.experiment_id, name)
-                tags = {"mlflow.experimentKind": "custom_model_development", TARGET: repr(target)}
+                tags = {"mlflow.experimentKind": "custom_model_development"}
                 self.client.create_experiment(name, artifacts, tags)
         self.id: str = mlflow.set_experiment(name).experiment_id
 
@@ -105,8 +104,8 @@ class Experiment:
             metrics.append(Metric("log10_distance_to_optimum", log10(max(gap, 1e-12)), end, step))
         params = [Param(plain(name)[:250], str(value)) for name, value in child.params.items()]
         self.client.log_batch(run_id, metrics, params)
-        if child.members:
-            self.log_table(run_id, "units.csv", pd.DataFrame(child.members))
+        if child.members is not None:
+            self.log_table(run_id, "units.csv", child.members)
         self.client.set_terminated(run_id, end_time=end)
 
     def log_table(self, run_id: str, name: str, table: pd.DataFrame) -> None:

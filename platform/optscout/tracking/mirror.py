@@ -10,12 +10,14 @@ from optscout.study.history import Invocation
 from optscout.study.units import fingerprint
 from optscout.tracking import parents
 from optscout.tracking.children import MAX_CHILDREN, Child, child, grouped
-from optscout.tracking.experiment import INVOCATION, KEY, ROLE, TARGET, Experiment
+from optscout.tracking.experiment import INVOCATION, KEY, ROLE, Experiment
 from optscout.tracking.registry import follow_champion
 from optscout.workspace.workspace import Workspace
 
 # On a parent that needs no further look: a digest of its children's keys and of how it ended.
 MIRRORED = "optscout.mirrored"
+# On the experiment, for each workspace that logs to it: the target at which its runs are scored.
+TARGET = "optscout.target"
 
 _KINDS = ("runs", "features", "fits")
 
@@ -28,7 +30,7 @@ class Mirror:
         assert current is not None
         self._workspace, self._current, self._pulse = workspace, current, pulse
         self._target: float = current.study["target"]
-        self._experiment = Experiment(workspace, current.name, self._target)
+        self._experiment = Experiment(workspace, current.name)
         existing = self._experiment.runs({KEY: current.id}).get(current.id)
         self._parent = parents.open_parent(self._experiment, current, existing)
         self._logged = self._experiment.runs(_children_of(current)) if existing else {}
@@ -54,8 +56,8 @@ class Mirror:
                     self._keys.add(key)
                     self._pulse()
 
-    def catch_up(self, *, ended_only: bool = False) -> None:
-        """Make MLflow hold every invocation of the study, and each of their units once."""
+    def catch_up(self, *, ended_only: bool = False) -> str | None:
+        """Make MLflow hold each invocation of the study, and each unit once. Return any warning."""
         workspace, current = self._workspace, self._current
         self._target = (history.find_latest(workspace, current.name) or current).study["target"]
         stored = self._stored()
@@ -76,7 +78,7 @@ class Mirror:
             if invocation and invocation.name == current.name:
                 self._settle(invocation, parent, stored[name])
             self._pulse()
-        follow_champion(self._experiment, workspace, current)
+        return follow_champion(self._experiment, workspace, current)
 
     def abandon(self) -> None:
         self._experiment.client.set_terminated(self._parent.info.run_id, "KILLED")
@@ -85,26 +87,28 @@ class Mirror:
         """The units' keys, by the invocation whose result counts."""
         found = defaultdict(set)
         for kind in _KINDS:
-            rows = self._workspace.table(kind).to_pydict()
-            for invocation, key in zip(rows["invocation"], rows["key"], strict=True):
-                found[invocation].add(key)
+            for batch in self._workspace.table(kind).to_batches(10_000):
+                rows = batch.to_pydict()
+                for invocation, key in zip(rows["invocation"], rows["key"], strict=True):
+                    found[invocation].add(key)
         return found
 
     def _follow_target(self, known: dict[str, Run], stored: dict[str, set[str]]) -> None:
         """Score the children of earlier invocations at the target that the study has now."""
         experiment, client = self._experiment, self._experiment.client
-        if client.get_experiment(experiment.id).tags.get(TARGET) == repr(self._target):
+        tag = f"{TARGET}.{history.invocation_ids(self._workspace)[0]}"
+        if client.get_experiment(experiment.id).tags.get(tag) == repr(self._target):
             return
-        client.set_experiment_tag(experiment.id, TARGET, "changing")  # In case we are killed.
+        client.set_experiment_tag(experiment.id, tag, "changing")  # In case we are killed.
         for name, parent in known.items():
             if stored[name] and (invocation := history.read_invocation(self._workspace, name)):
                 existing = experiment.runs(_children_of(invocation))
-                for each in self._children(invocation, stored[name]):
+                for each in self._children(invocation, stored[name]) if existing else ():
                     if each.key in existing:  # The user may have deleted it.
                         experiment.log_child(each, parent, existing[each.key])
                     self._pulse()
                 experiment.runs(_children_of(invocation))  # Another may have replaced them too.
-        client.set_experiment_tag(experiment.id, TARGET, repr(self._target))
+        client.set_experiment_tag(experiment.id, tag, repr(self._target))
 
     def _settle(self, invocation: Invocation, parent: Run | None, keys: set[str]) -> None:
         experiment, workspace = self._experiment, self._workspace

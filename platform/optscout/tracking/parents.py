@@ -11,9 +11,9 @@ from tempfile import TemporaryDirectory
 from mlflow.entities import Metric, Param, Run
 
 from optscout.report.publish import PAGE, REPORT, published
-from optscout.study.history import Invocation, Outcome
+from optscout.study.history import Invocation, Outcome, invocation_ids
 from optscout.tracking.children import summaries
-from optscout.tracking.experiment import KEY, ROLE, Experiment, plain
+from optscout.tracking.experiment import INVOCATION, KEY, ROLE, Experiment, plain
 from optscout.tracking.registry import register
 from optscout.workspace.secrets import redact
 from optscout.workspace.workspace import Workspace
@@ -63,7 +63,7 @@ def close_parent(
     notes = [_literal(line) for line in summary.verdict]
     if notes and published(workspace, invocation) == summary:
         holder = _log_report(experiment, workspace, run_id)
-        _log_summaries(experiment, outcome, run)
+        _log_summaries(experiment, workspace, outcome, run)
         client.set_tag(run_id, REPORT_RUN, holder)
         page = f"#/experiments/{experiment.id}/runs/{holder}/artifacts/report.html"
         notes += [f"[Report]({page}?workflowType=machine_learning)"]
@@ -105,12 +105,15 @@ def _framed(page: str) -> str:
     return page.replace("</body>", f"<script>{_SCROLL}</script></body>")
 
 
-def _log_summaries(experiment: Experiment, outcome: Outcome, parent: Run) -> None:
+def _log_summaries(
+    experiment: Experiment, workspace: Workspace, outcome: Outcome, parent: Run
+) -> None:
     """Keep those of the latest report alone, so that grouping by optimizer averages no others."""
     existing = experiment.runs({ROLE: "summary"})
     for each in summaries(outcome.summary.optimizers, outcome.ended):
         experiment.log_child(each, parent, existing.pop(each.key, None))
-    for outdated in existing.values():
+    ours = set(invocation_ids(workspace))  # Another workspace may log to this experiment too.
+    for outdated in (run for run in existing.values() if run.data.tags[INVOCATION] in ours):
         experiment.client.delete_run(outdated.info.run_id)
 
 

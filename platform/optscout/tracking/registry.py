@@ -20,11 +20,25 @@ ALIAS, SELECTOR, MODEL = "champion", "optscout.selector", "optscout.model_uri"
 _NEEDED = ("mlflow", "numba", "numpy", "pandas", "pydantic", "scikit-learn", "scipy", "skops")
 
 
-def follow_champion(experiment: Experiment, workspace: Workspace, invocation: Invocation) -> None:
-    """Give the study's champion its alias, and a new version if the user has deleted the old."""
-    if reigning := champions.champion(workspace, invocation.name):
-        version = register(experiment, workspace, invocation, reigning.key)
-        experiment.client.set_registered_model_alias(plain(invocation.name), ALIAS, version)
+def follow_champion(
+    experiment: Experiment, workspace: Workspace, invocation: Invocation
+) -> str | None:
+    """Give the study's champion its alias, or say why not. A deleted version is made again."""
+    if not (reigning := champions.champion(workspace, invocation.name)):
+        return None
+    client, name = experiment.client, plain(invocation.name)
+    version = register(experiment, workspace, invocation, reigning.key)
+    if holder := client.get_registered_model(name).aliases.get(ALIAS):
+        key = client.get_model_version(name, holder).tags.get(SELECTOR)
+        if key and key not in {
+            each.key for each in champions.candidates(workspace, invocation.name)
+        }:
+            return (
+                f"models:/{name}@{ALIAS} belongs to another workspace, and stays as it is. This "
+                f"one's champion is version {version}. Rename the study, or delete that alias."
+            )
+    client.set_registered_model_alias(name, ALIAS, version)
+    return None
 
 
 def register(

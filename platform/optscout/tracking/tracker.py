@@ -16,7 +16,7 @@ from optscout.study.history import Invocation
 from optscout.tracking.location import URI_VARIABLE, database, environment
 from optscout.workspace.workspace import Workspace
 
-FINISH, FAULT = "finish", "fault: "
+FINISH, FAULT, WARNING = "finish", "fault: ", "warning: "
 SILENCE = 120  # Seconds without a sign of life after which the mirror is given up.
 
 log = logging.getLogger(__name__)
@@ -86,6 +86,8 @@ class Tracker:
             self._heard = time.monotonic()
             if line.startswith(FAULT):
                 self._warn(line.removeprefix(FAULT).strip())
+            elif line.startswith(WARNING):
+                log.warning("%s", line.removeprefix(WARNING).strip())
 
     def _warn(self, cause: str) -> None:
         if not self._warned:

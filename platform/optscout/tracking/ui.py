@@ -15,9 +15,10 @@ from mlflow.server.constants import ARTIFACT_ROOT_ENV_VAR, BACKEND_STORE_URI_ENV
 
 from optscout.tracking.location import artifact_root, sqlite_uri
 
-_PREFERENCE = (
-    b"""<script>localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"'</script>"""
-)
+_PREFERENCE = b"""<script>
+localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"'
+localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] ??= "true"
+</script>"""
 
 
 @app.after_request

@@ -4,8 +4,12 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
+
+from optscout.arrays import Ints
 
 _TEXT, _INTEGER, _REAL = pa.string(), pa.int64(), pa.float64()
 _STAMP = [("key", _TEXT), ("invocation", _TEXT), ("finished", _REAL)]
@@ -116,17 +120,18 @@ def parse(
     return Shard(name, present, pa.concat_tables(parts or [pa.Table.from_batches([], wanted)]))
 
 
-def earliest(kind: str, table: pa.Table) -> list[int]:
+def earliest(kind: str, table: pa.Table) -> Ints:
     """The positions of the rows that count, oldest first, however they are split into shards.
 
     A unit's result is the first to have finished. Each of its failed attempts counts, once.
     """
-    keys, invocations, times = (table[column].to_pylist() for column in STAMP)
-    units = list(zip(keys, invocations, times, strict=True)) if kind == "failures" else keys
-    first: dict[object, int] = {}
-    for row in sorted(range(len(times)), key=lambda row: times[row] or 0):
-        first.setdefault(units[row], row)
-    return list(first.values())
+    order = np.asarray(pc.sort_indices(table["finished"].fill_null(0)))
+    codes = [
+        np.asarray(pc.rank(table[column], tiebreaker="dense"))[order]
+        for column in (STAMP if kind == "failures" else ["key"])
+    ]
+    first = np.unique(np.column_stack(codes), axis=0, return_index=True)[1]
+    return order[np.sort(first)].astype(np.int64)
 
 
 def _conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:

@@ -11,6 +11,7 @@ from typing import Any
 from uuid import uuid4
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import TypeAdapter, ValidationError
 
 from optscout.errors import InputError
@@ -86,20 +87,20 @@ class Workspace:
         """The keys of all stored units of one kind."""
         return {key for each in self.shards(kind, ["key"]) for key in each.rows["key"].to_pylist()}
 
-    def read(self, kind: str, keys: Iterable[str]) -> pa.Table:
+    def read(self, kind: str, keys: Iterable[str], columns: Sequence[str] = ()) -> pa.Table:
         """The rows of those `keys` that are stored: each once, and in the order given."""
-        order = dict.fromkeys(keys)
-        table = self._gather(kind, SCHEMAS[kind].names, order)
-        stored, found = table["key"].to_pylist(), earliest(kind, table)
-        positions = {stored[row]: row for row in found}
-        return table.take(pa.array([positions[k] for k in order if k in positions], pa.int64()))
+        order, names = dict.fromkeys(keys), columns or SCHEMAS[kind].names
+        table = self._gather(kind, list(dict.fromkeys([*STAMP, *names])), order)
+        counted = pa.array(earliest(kind, table))
+        places = pc.index_in(pa.array(order, pa.string()), table["key"].take(counted))
+        return table.select(names).take(counted.take(places.drop_null()))
 
     def table(
         self, kind: str, columns: Sequence[str] = (), keys: Container[str] | None = None
     ) -> pa.Table:
         """Each stored result or failed attempt once, oldest first: its stamp and `columns`."""
         table = self._gather(kind, [*STAMP, *(c for c in columns if c not in STAMP)], keys)
-        return table.take(pa.array(earliest(kind, table), pa.int64()))
+        return table.take(earliest(kind, table))
 
     def shards(
         self,
