@@ -29,6 +29,7 @@ Point = dict[str, Any]
 
 _TRIALS_PER_PARAMETER = 100
 _SEED, _ENDED = "optscout:seed", "optscout:ended"  # Notes among a trial's system attributes.
+_SETTLED = 5  # A range that has changed is searched again once so many trials have had it.
 _PATIENCE = 10  # A trial is given up once every other worker could have made so many more.
 
 
@@ -69,8 +70,12 @@ class OptscoutSampler(BaseSampler):
         self, study: Study, trial: FrozenTrial
     ) -> dict[str, BaseDistribution]:
         _check_objectives(study)
-        shared = intersection_search_space(study.get_trials(deepcopy=False))
-        return {name: d for name, d in shared.items() if not d.single()}
+        complete = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+        return {
+            name: d
+            for name, d in intersection_search_space(complete[-_SETTLED:]).items()
+            if not d.single() and all(name in each.params for each in complete)
+        }
 
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
@@ -287,14 +292,13 @@ def _check_objectives(study: Study) -> None:
 
 
 def _has(trial: FrozenTrial, name: str, d: BaseDistribution) -> bool:
-    """An enqueued value may lie outside its distribution."""
-    same = trial.distributions.get(name) == d
-    return same and d._contains(d.to_internal_repr(trial.params[name]))
+    """An enqueued value, or one from before the range was changed, may lie outside it."""
+    return name in trial.params and d._contains(d.to_internal_repr(trial.params[name]))
 
 
 def _parameter(d: Any) -> dict[str, Any]:
     if isinstance(d, CategoricalDistribution):
-        return {"choices": list(range(len(d.choices)))}
+        return {"choices": sorted({_inward(d, each) for each in d.choices})}  # False is 0 there.
     ends = _inward(d, d.low), _inward(d, d.high)
     return {"bounds": ends, "log": d.log, "integer": d.step is not None}
 

@@ -126,3 +126,13 @@ def test_it_goes_on_from_another_samplers_trials(load):
     study.sampler = ours
     study.optimize(valley, 25)
     assert study.best_value < 1e-6
+
+
+def test_a_widened_range_is_searched_and_equal_choices_are_one(load):
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1 if trial.number < 8 else 10)
+        return (x - 7) ** 2 + (trial.suggest_categorical("kind", [0, False, "on"]) != "on")
+
+    (study := load(0)).optimize(objective, 35)
+    assert study.best_value < 1e-9
+    assert len({tuple(trial.params.values()) for trial in study.trials}) == 35
