@@ -150,7 +150,8 @@ def test_residuals_linear_constraints_and_earlier_runs(run, tmp_path):
     seed = 0
     """
     script = 'case "$1 $2" in *-*e-*e*|-*e*" "*) exit 1;; esac; echo $1; echo $2'
-    found = json.loads(run(script, text + "residuals = true")[1])
+    found = json.loads(run(script, text + "residuals = true\nobjective = 'r'")[1])
+    assert found["outputs"] == {"r": [*found["parameters"].values()]}
     assert found["parameters"] == pytest.approx({"a": 1e-5, "b": -1e-5}, rel=1e-3)
     (tmp_path / "old.csv").write_text("b;value;a\n-0,00005;-3;0\n\na;b;value\n0;-0,00006;\n")
     found = json.loads(run(script, text + 'data = "old.csv"\njournal = "new.jsonl"')[1])
@@ -187,6 +188,24 @@ def test_a_file_that_runs_read_is_watched_and_others_are_not(run, tmp_path):
     (tmp_path / "measured").write_text("6")
     status, _, err = run(script)
     assert (status, "the file measured has changed" in err) == (2, True), err
+
+
+def test_a_named_file_elsewhere_is_watched_unless_runs_write_to_it(run, tmp_path_factory):
+    data, log = (tmp_path_factory.mktemp("outside") / "file" for _ in range(2))
+    data.write_text("5")
+    log.touch()
+    script, text = "echo $1 >> $4; cat $3", FILE.replace('"$(', f'"{data}", "{log}", "$(')
+    assert run(script, text, "--budget=1")[0] == run(script, text)[0] == 0
+    data.write_text("6")
+    assert f"the file {data} has changed" in run(script, text)[2]
+
+
+def test_a_run_that_is_killed_from_outside_gets_one_more_try(run, tmp_path):
+    script = """cd $NOTES; echo $1 >> calls
+    [ $1 = 1 ] || [ $(grep -c $1 calls) = 1 ] && kill $$; echo $1"""
+    found = json.loads(run(script, FILE.replace("nelder-mead", "auto"))[1])
+    assert (found["value"], found["failed"]) == (2, 1)
+    assert sorted((tmp_path / "calls").read_text().split()) == [*"11223344"]
 
 
 def test_the_shells_own_variables_stay(run):

@@ -37,6 +37,8 @@ def minimize(
     as_json: AsJson = False,
 ) -> None:
     """Minimise what a program computes. The same command resumes."""
+    import numpy as np
+
     from optscout.session.minimize import minimize
     from optscout.session.program.file import read
     from optscout.session.program.runner import Program
@@ -77,7 +79,9 @@ def minimize(
             f"Once the program is mended, delete {journal}"
         )
     found = {"value": result.fun, "parameters": result.x}
-    found |= {"outputs": result.outputs, "feasible": result.success} if file.objective else {}
+    if file.objective:
+        outputs = {name: np.asarray(each).tolist() for name, each in result.outputs.items()}
+        found |= {"outputs": outputs, "feasible": result.success}
     found |= {
         "evaluations": result.nfev,
         "failed": failed,
@@ -102,7 +106,7 @@ def _describe(found: dict[str, Any], ending: str) -> None:
         print(f"{name} = {value!r}")
     for name, value in found.get("outputs", {}).items():
         if isinstance(value, float):
-            print(f"Output {name}: {value!r}")
+            print(f"Output {name}: {'no number was found' if math.isnan(value) else value}")
     if found["folder"]:
         log.info("That run's files are in %s", found["folder"])
 

@@ -40,7 +40,7 @@ class RunFolder:
         """The copies that were read and not written, if the file system records access times."""
         read = []
         for name, old in self.copies.items():
-            if _stamp(path := self.path / name) == old and name.suffix != ".jsonl":
+            if stamp(path := self.path / name) == old and name.suffix != ".jsonl":
                 # Python does not open a module that it has compiled before.
                 compiled = (path.parent / "__pycache__").glob(f"{glob.escape(name.stem)}.*.pyc")
                 if path.stat().st_atime or (name.suffix == ".py" and any(compiled)):
@@ -93,23 +93,26 @@ class Folders:
                 ):
                     shutil.copy2(source, target)
                     os.utime(target, ns=(0, entries[name].st_mtime_ns))
-                    run.copies[name] = _stamp(target)
+                    run.copies[name] = stamp(target)
             else:
                 target.symlink_to(source)
-                run.links[name] = _stamp(source)
+                run.links[name] = stamp(source)
         for name in self._fresh:
             (run.path / name).parent.mkdir(parents=True, exist_ok=True)
         return run
 
     def was_disturbed(self, run: RunFolder) -> bool:
         """Whether another run may have written through one of its links. Later runs get a copy."""
-        changed = {name for name, old in run.links.items() if _stamp(self._source / name) != old}
+        changed = {name for name, old in run.links.items() if stamp(self._source / name) != old}
         changed = {name for name in changed if not _is_shared(self._source / name)}
         with self._lock:
             self._written |= changed | {folder for name in changed for folder in name.parents}
-            disturbed = bool(changed) and self._workers > 1
-            self._started -= disturbed
-        return disturbed
+        return bool(changed) and self._workers > 1
+
+    def discard(self, run: RunFolder) -> None:
+        with self._lock:
+            self._started -= 1
+        shutil.rmtree(run.path, ignore_errors=True)
 
     def keep(self, run: RunFolder, record: dict[str, Any]) -> Path:
         """Put away what the run made or changed."""
@@ -117,7 +120,7 @@ class Folders:
             if (link := run.path / name).is_symlink() and link.readlink() == self._source / name:
                 link.unlink()
         for name, old in run.copies.items():
-            if _stamp(run.path / name) == old:
+            if stamp(run.path / name) == old:
                 (run.path / name).unlink()
         for folder in reversed(run.folders[1:]):
             with suppress(OSError):
@@ -245,7 +248,7 @@ def _is_shared(path: Path) -> bool:
     return hidden or any(os.path.lexists(path / name) for name in _SHARED)
 
 
-def _stamp(path: Path) -> object:
+def stamp(path: Path) -> object:
     try:
         found = path.stat()
     except OSError:

@@ -19,7 +19,7 @@ import numpy as np
 from optscout.errors import InputError, OptscoutError
 from optscout.session.journal import Identified
 from optscout.session.program.file import Output, ProgramFile
-from optscout.session.program.folders import STARTING, Folders, RunFolder
+from optscout.session.program.folders import STARTING, Folders, RunFolder, stamp
 from optscout.session.program.reading import UnreadableError, value_in
 
 _TAIL = 1_000_000  # The last bytes of standard output, in which a value is looked for.
@@ -57,6 +57,7 @@ class Program(Identified):
             folder, journal, [*fresh, _STDOUT, _STDERR], file.workers, file.keep_all
         )
         self._unwatched = {*fresh, path.name, os.path.relpath(journal, folder)}
+        self._named_outside: dict[str, object] = {}
         self.identity = self._identity()
         self._running: set[subprocess.Popen[bytes]] = set()
         self._closed = self._warned = False
@@ -68,8 +69,11 @@ class Program(Identified):
         record: dict[str, Any] = {"parameters": dict(point), "command": shlex.join(command)}
         try:
             run, fault = self._attempt(command, values)
-            while self.folders.was_disturbed(run) and not self._closed:
-                shutil.rmtree(run.path, ignore_errors=True)
+            spare = 1  # A scheduler or a lack of memory may have ended it, whatever the point.
+            while not self._closed and (
+                self.folders.was_disturbed(run) or (fault in _KILLED and (spare := spare - 1) == 0)
+            ):
+                self.folders.discard(run)
                 run, fault = self._attempt(command, values)
             if self._closed:
                 raise OptscoutError("the run was called off")
@@ -77,9 +81,7 @@ class Program(Identified):
                 record |= {"failed": fault} if fault else {"outputs": self._read(run.path)}
             except UnreadableError as error:
                 record["failed"] = str(error)
-            for read in run.was_read():
-                if f"file {read}" not in self.identity and str(read) not in self._unwatched:
-                    self.identity[f"file {read}"] = _digest(run.path / read)
+            self._watch(run)
             kept = self.folders.keep(run, record)
         except OSError as error:  # Such as a full disk, which says nothing about the point.
             raise OptscoutError(f"cannot run {record['command']}: {error}") from None
@@ -135,9 +137,18 @@ class Program(Identified):
                 _kill(process)
                 self._running.discard(process)
             process.wait()
-        if status < 0:
-            return run, f"signal {-status} ended it"
-        return run, f"it exited with status {status}" if status else ""
+        return run, _ending(status)
+
+    def _watch(self, run: RunFolder) -> None:
+        """Files that the run read, and those that the command names and no run has written to."""
+        files = {str(name): run.path / name for name in run.was_read()}
+        for name, old in self._named_outside.items():
+            if stamp(self._folder / name) == old:
+                files[name] = self._folder / name
+        for name in files.keys() - self._unwatched:
+            if f"file {name}" not in self.identity:
+                with suppress(PermissionError):
+                    self.identity[f"file {name}"] = _digest(files[name])
 
     def _read(self, folder: Path) -> dict[str, Any]:
         """Only the objective and what has limits are needed. Any other output may be NaN."""
@@ -203,7 +214,7 @@ class Program(Identified):
         return "seed" in used - {*file.parameters, *file.context} and file.seeded is not False
 
     def _identity(self) -> dict[str, Any]:
-        """Files outside the folder may be logs that runs add to, so only programs are watched."""
+        """Files outside the folder may be logs that runs add to, so those wait for a run."""
         file = self._file
         identity: dict[str, Any] = {
             "command": file.command,
@@ -230,10 +241,22 @@ class Program(Identified):
                     inside or is_program or name in map(os.path.normpath, file.watch)
                 ):
                     identity[f"file {name}"] = _digest(path)
+                elif path.is_file() and not name.startswith(("/dev/", "/proc/", "/sys/")):
+                    self._named_outside[name] = stamp(path)
         for name in file.watch:
             if f"file {os.path.normpath(name)}" not in identity:
                 raise InputError(f"watch: {name} is no file that can be read")
         return identity
+
+
+def _ending(status: int) -> str:
+    if status < 0:
+        return f"signal {-status} ended it"
+    return f"it exited with status {status}" if status else ""
+
+
+# SIGHUP, SIGKILL and SIGTERM, also as a shell reports them.
+_KILLED = {_ending(status) for number in (1, 9, 15) for status in (-number, 128 + number)}
 
 
 def _text(folder: Path, output: Output, whole: bool) -> str:
