@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -32,8 +33,10 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_readmes_python_runs(tmp_path):
-    (program,) = (code for kind, _, code in BLOCK.findall(PAGES[0].read_text()) if kind == "python")
-    check = "\nassert result.fun < 1e-6 and result.nfev < 100, result"
+    program = "".join(c for kind, _, c in BLOCK.findall(PAGES[0].read_text()) if kind == "python")
+    stored = ROOT / "tests/study/released/selectors/selector"  # In place of the quickstart's.
+    shutil.copytree(stored, tmp_path / "workspaces" / "quickstart")
+    check = "\nassert found.fun < 1e-2 and result.fun < 1e-6 and result.nfev < 100, result"
     subprocess.run([sys.executable, "-c", program + check], cwd=tmp_path, check=True)
 
 

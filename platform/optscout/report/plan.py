@@ -64,10 +64,10 @@ def lines(view: View) -> Iterator[str]:
 def blocks(view: View) -> Iterator[Block]:
     if (found := view.results.plan) is None:
         return
-    left_out = f" That leaves out {count(found.left_out, 'problem')} that no optimizer solved."
+    left_out = f" The tables leave out {count(found.left_out, 'problem')} that no optimizer solved."
     yield (
         "The selector is a plan: it runs optimizers in turns, and may pay for features to pick by. "
-        "Each problem below was really solved by a plan that was trained without it, and every "
+        "Each problem below was really run by a plan that was trained without it, and every "
         f"evaluation is charged.{left_out * bool(found.left_out)}"
     )
     yield Terms(
@@ -82,10 +82,11 @@ def blocks(view: View) -> Iterator[Block]:
         }
     )
     text = [found.words, *(["", "Its pick, roughly:", *found.rules] if found.rules else [])]
-    text += ["", f"The best fixed schedule: {found.schedule}"]
-    yield Listing(
-        "plan", "The plan", "Trained on all the problems; d is the dimension.", "\n".join(text)
+    text += ["", "The best fixed schedule:", found.schedule] if found.uses_features else []
+    clauses = (
+        "\n".join(text).replace("; then ", ";\nthen ").replace(" for a share", "\n  for a share")
     )
+    yield Listing("plan", "The plan", "Trained on all the problems; d is the dimension.", clauses)
     yield from (_table(test, found.seed) for test in found.tests)
     tally = Counter(plan for test in found.tests for plan in test.plans).most_common()
     yield Folded(
@@ -116,7 +117,7 @@ def _table(test: PlanTest, seed: int) -> Table:
         f"plan-{test.name}",
         f"On {_where(test)}",
         f"The relative cost on {count(len(test.costs), 'problem')}, from "
-        f"{count(len(test.observations), 'run')} each way. Below each gap is its 95% bootstrap "
+        f"{count(len(test.observations), 'run')} for each row. Below each gap is its 95% bootstrap "
         f"interval over {count(len(set(test.groups)), 'function')} or families.",
         ["Choice", *STATISTICS.values(), "Gap closed"],
         rows,
