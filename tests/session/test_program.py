@@ -14,6 +14,7 @@ import pytest
 
 from optscout import InputError, OptscoutError
 from optscout.session.program import folders
+from optscout.session.program.file import ProgramFile
 from optscout_jobs.cli import app
 
 
@@ -140,6 +141,18 @@ def test_templates_outputs_limits_and_seeds_combine(run, tmp_path):
     assert found["outputs"] == {"cost": pytest.approx(9.03, abs=0.03), "size": 3, "note": None}
     assert (tmp_path / "job-runs/best/out/size").read_text() == "3.00\n"
     assert [each["parameters"] for each in records(tmp_path)] == [found["parameters"]]
+
+
+def test_under_noise_a_former_best_keeps_its_folder(tmp_path):
+    file = ProgramFile(command=["true"], parameters={"n": [0, 9]})
+    (source := tmp_path / "source").mkdir()
+    kept = folders.Folders(source, source / "job.jsonl", [], file, noisy=True)
+    for n, best in enumerate([0, 1, 1, 1, 1, 0]):
+        kept.keep(kept.new(), {"parameters": {"n": n}})
+        link = kept.note_best({"n": best}, final=n == 5)
+    kept.close()
+    assert records(source) == [json.loads((link / "optscout.json").read_text())]
+    assert records(source) == [{"parameters": {"n": 0}}]
 
 
 def test_residuals_linear_constraints_and_earlier_runs(run, tmp_path):

@@ -9,6 +9,7 @@ import json
 import os
 import shutil
 import stat
+from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from threading import Lock
 from typing import Any
 
 from optscout.errors import InputError
+from optscout.session.program.file import ProgramFile
 
 _MOST_ENTRIES, _MOST_BYTES = 1000, 16_000_000  # That are copied for a run, unless it writes more.
 _MARK, _RECORD, _RUNG = ".optscout", "optscout.json", "_"
@@ -55,7 +57,7 @@ class Folders:
     """
 
     def __init__(
-        self, source: Path, journal: Path, fresh: Iterable[str], workers: int, keep_all: bool
+        self, source: Path, journal: Path, fresh: Iterable[str], file: ProgramFile, noisy: bool
     ) -> None:
         """`fresh` names the files that a run must not inherit: outputs and filled templates."""
         self._source, self._journal = source.resolve(), journal.resolve()
@@ -66,7 +68,9 @@ class Folders:
             raise InputError(f"{self.runs} is in the way of the runs' folders; move it")
         self._fresh = {Path(os.path.normpath(name)) for name in fresh}
         self._written = {folder for name in self._fresh for folder in name.parents}
-        self._workers, self._keep_all, self._lock = workers, keep_all, Lock()
+        self._workers, self._keep_all, self._lock = file.workers, file.keep_all, Lock()
+        # Under noise, a point that was the best may become so again.
+        self._bests: deque[object] = deque(maxlen=20 if noisy else 1)
         self._foot: Path | None = None
         self._number = self._started = self._told = 0
         # A finished run's record, and how many values are told before its own surely has been.
@@ -141,14 +145,18 @@ class Folders:
             self._open()
             self._told += 1
             point = dict(point) if isinstance(point, Mapping) else None
-            at = [path for path, (record, _) in self._kept.items() if record["parameters"] == point]
-            best, link = at[-1] if at else None, self.runs / "best"
+            with suppress(ValueError):
+                self._bests.remove(point)
+            self._bests.append(point)
+            runs = [(path, record["parameters"]) for path, (record, _) in self._kept.items()]
+            latest = [next((p for p, x in runs[::-1] if x == each), None) for each in self._bests]
+            best, link = latest[-1], self.runs / "best"
             if not (best and link.is_symlink() and link.readlink().name == best.name):
                 link.unlink(missing_ok=True)
                 if best:
                     link.symlink_to(best.name)
             for path, (record, due) in list(self._kept.items()):
-                if path != best and (final or due <= self._told):
+                if path != best and (final or (due <= self._told and path not in latest)):
                     del self._kept[path]
                     if not (record.get("keep") or self._keep_all):
                         shutil.rmtree(path, ignore_errors=True)
@@ -171,6 +179,7 @@ class Folders:
                     record = json.loads((path / _RECORD).read_bytes())
                     if path.parent == self.runs and "parameters" in record:
                         self._kept[path] = record, self._workers
+                        self._bests.append(record["parameters"])
             self._dismantle()
             foot = self.runs.absolute()
             for ancestor in reversed(self._source.parents):

@@ -54,7 +54,7 @@ class Program(Identified):
             raise InputError(f"command: {name!r} is not found, or may not be executed{hint}")
         fresh = [*file.templates, *(each.file for each in self._outputs.values() if each.file)]
         self.folders = Folders(
-            folder, journal, [*fresh, _STDOUT, _STDERR], file.workers, file.keep_all
+            folder, journal, [*fresh, _STDOUT, _STDERR], file, file.noisy or self.seeded
         )
         self._unwatched = {*fresh, path.name, os.path.relpath(journal, folder)}
         self._named_outside: dict[str, object] = {}
