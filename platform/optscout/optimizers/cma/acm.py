@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from optscout.optimizers.cma.stops import Stops
 
 _CANDIDATES = 500  # The offspring that the slides' model screens in a generation.
-# The slides call these variances. Read as standard deviations they match the slides' counts better.
-_SCREENING_SPREAD, _EVALUATION_SPREAD = 0.4, 0.8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +33,10 @@ class ACMES(Restarting):
     screening : bool
         Whether the SVM picks each population out of 500 candidates. That is greedy: it pays on
         unimodal functions, and leads into local optima on others.
+    screening_spread, evaluation_spread : float
+        The selection pressure: how far down the SVM's ranking, as a share of it, points are drawn
+        for the population and for evaluation. The slides call these variances. Read as standard
+        deviations, they match the slides' counts better.
 
     The other parameters are those of `Restarting`.
     """
@@ -50,6 +52,8 @@ class ACMES(Restarting):
     evaluated_share: float = 1 / 3
     training_factor: float = 70.0
     screening: bool = True
+    screening_spread: float = 0.4
+    evaluation_spread: float = 0.8
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -57,6 +61,9 @@ class ACMES(Restarting):
             raise InputError(f"evaluated_share must lie in (0, 1], not {self.evaluated_share!r}")
         if not 2 <= self.training_factor <= 500:
             raise InputError(f"training_factor must lie in [2, 500], not {self.training_factor!r}")
+        for name in ("screening_spread", "evaluation_spread"):
+            if not 0.05 <= getattr(self, name) <= 100:
+                raise InputError(f"{name} must lie in [0.05, 100], not {getattr(self, name)!r}")
 
     def _run(
         self,
@@ -79,8 +86,8 @@ class ACMES(Restarting):
                 model = train(points, cma.whitening(), rng)
                 z = cma.sample(rng, candidates)
                 ranking = np.argsort(-model.score(cma.decode(z)), kind="stable")
-                z = z[ranking[_draw_ranks(rng, candidates, lam, _SCREENING_SPREAD)]]
-                evaluated = _draw_ranks(rng, lam, lam_prime, _EVALUATION_SPREAD)
+                z = z[ranking[_draw_ranks(rng, candidates, lam, self.screening_spread)]]
+                evaluated = _draw_ranks(rng, lam, lam_prime, self.evaluation_spread)
             new_points = cma.decode(z[evaluated])
             new_values = np.asarray((yield space.fold(new_points)), dtype=float)
             true_order = new_values.argsort(kind="stable")
