@@ -1,15 +1,18 @@
 """All that a finished study found, as the report and the tracker receive it."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from optscout.performance.costs import CostMatrix
-from optscout.performance.held_out import Folds
-from optscout.selection.dataset import Dataset
-from optscout.selection.validation import Validation
-from optscout.study.experiments.tuning.findings import Tuned
+if TYPE_CHECKING:  # A study with no report need not wait for their libraries.
+    from optscout.performance.costs import CostMatrix
+    from optscout.performance.held_out import Folds
+    from optscout.selection.dataset import Dataset
+    from optscout.selection.validation import Validation
+    from optscout.study.experiments.tuning.findings import Tuned
 
 
 @dataclass(frozen=True, eq=False)
