@@ -1,9 +1,10 @@
-"""Three textbook optimizers with their parameters laid open, for `benchmarks.tuning`."""
+"""Optimizers with their parameters laid open, for the benchmarks of tuning."""
 
 from typing import Any
 
 import numpy as np
 
+from optscout.catalog import build
 from optscout.problems.objective import Objective
 
 
@@ -86,7 +87,7 @@ def es(
     w /= w.sum()
     while True:
         mean, matrix, path = rng.random(d), step * np.eye(d), np.zeros(d)
-        while tolerance < np.abs(matrix).max() < 10:
+        while tolerance <= np.abs(matrix).max() < 10:
             z = rng.standard_normal((n, d))
             x = (mean + z @ matrix.T).clip(0, 1)
             best = _values(f, x, width).argsort()[:mu]
@@ -95,6 +96,11 @@ def es(
             matrix = matrix * np.exp(step_rate * (np.sqrt(path @ path / d) - 1))
             if shape == "adapted":
                 matrix += shape_rate / 2 * (matrix @ (z.T * w) @ z - matrix)
+
+
+def toolbox(f: Objective, rng: np.random.Generator, method: str = "cma-es", **options: Any) -> None:
+    """Its settings differ in kind, and not only in degree."""
+    build(method, options | ({"restarts": 9} if method == "cma-es" else {}))(f, rng)
 
 
 def _values(f: Objective, unit: Any, width: Any) -> Any:
@@ -130,4 +136,12 @@ SPACES: dict[str, dict[str, dict[str, Any]]] = {
         "shape_rate": {"bounds": [0.01, 1.0], "log": True, "when": {"shape": "adapted"}},
         "tolerance": {"bounds": [1e-9, 1e-2], "log": True},
     },
+}
+_COUNT = {"integer": True, "log": True}
+TOOLBOX: dict[str, dict[str, Any]] = {
+    "method": {"choices": ["cma-es", "bfgs", "ls-step"]},
+    "population_size": _COUNT | {"bounds": [4, 100], "when": {"method": "cma-es"}},
+    "active": {"choices": [False, True], "when": {"method": "cma-es"}},
+    "line_evaluations": _COUNT | {"bounds": [20, 1000], "when": {"method": "ls-step"}},
+    "max_difficulty": {"bounds": [1e3, 1e9], "log": True, "when": {"method": "ls-step"}},
 }

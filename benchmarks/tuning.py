@@ -1,9 +1,9 @@
 """Our tuner beside SMAC3, Optuna's TPE and random search, by the held-out cost of their settings.
 
-    python -m benchmarks.tuning results.jsonl smac tpe random race race-half
+    python -m benchmarks.tuning results.jsonl default race race-half smac tpe random
 
 Each tuning is one line of the file, and is not made twice. SMAC3 needs `pip install smac`.
-docs/tuning.md has the method and the results.
+docs/results.md has the method and the results.
 """
 
 import argparse
@@ -11,7 +11,7 @@ import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from inspect import signature
 from itertools import product
 from pathlib import Path
@@ -20,6 +20,8 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import stats
 
 from benchmarks import tunable
 from optscout.problems.objective import Objective
@@ -73,6 +75,17 @@ def _problem(suite: str, place: Place) -> Problem:
     return SUITES[suite].build(*place, np.random.default_rng(0))
 
 
+@lru_cache(2000)  # The race with half the evaluations repeats the first half of the whole one.
+def _run(
+    suite: str, place: Place, target: float, name: str, setting: str, seeds: Any, cap: int
+) -> tuple[Trace, int]:
+    problem, rng = _problem(suite, place), np.random.default_rng(seeds)
+    search = partial(getattr(tunable, name), rng=rng, **json.loads(setting))
+    run = Objective(problem, cap, target).record(search)
+    known = np.array([problem.optimum, problem.start_value], dtype=float)
+    return Trace(run.trace_evaluations.astype(float), run.trace_values, *known), run.evaluations
+
+
 @dataclass
 class Bench:
     """Runs one optimizer for a tuner, and counts what that costs."""
@@ -99,14 +112,14 @@ class Bench:
         return self.scenario.budget_per_dimension * place[1]
 
     def trace(self, setting: Setting, place: Place, seed: int, cap: int) -> Trace:
-        start, problem = time.process_time(), _problem(self.scenario.suite, place)
-        rng = np.random.default_rng([self.seed, seed])
-        search = partial(getattr(tunable, self.optimizer), rng=rng, **setting)
-        run = Objective(problem, cap, self.scenario.target).record(search)
-        self.evaluations, self.runs = self.evaluations + run.evaluations, self.runs + 1
+        start, scenario = time.process_time(), self.scenario
+        options = json.dumps(setting, default=lambda number: number.item())
+        trace, evaluations = _run(
+            scenario.suite, place, scenario.target, self.optimizer, options, (self.seed, seed), cap
+        )
+        self.evaluations, self.runs = self.evaluations + evaluations, self.runs + 1
         self.seconds += time.process_time() - start
-        known = np.array([problem.optimum, problem.start_value], dtype=float)
-        return Trace(run.trace_evaluations.astype(float), run.trace_values, *known)
+        return trace
 
     def cost(self, setting: Setting, place: Place, seed: int) -> float:
         trace = self.trace(setting, place, seed, self.budget(place))
@@ -202,7 +215,6 @@ def _tree_means(forest: Any, settings: Any, features: Any, _: bool) -> Any:
 def optuna(bench: Bench, *, model: bool) -> Setting:
     """TPE or random search, with the pruner that Optuna has for means over instances."""
     import optuna
-    from scipy import stats
 
     # With ties, SciPy would try every permutation, at up to a second a test.
     tests = SimpleNamespace(wilcoxon=partial(stats.wilcoxon, method="asymptotic"))
@@ -278,6 +290,23 @@ def main() -> None:
                     json.dumps(row | {"cost": bench.held_out(setting), "setting": setting}),
                     file=file,
                 )
+    summarise(pd.read_json(asked.file, lines=True))
+
+
+def summarise(rows: pd.DataFrame) -> None:
+    """Geometric means, with Student's 95% intervals over the seeds."""
+    rows[["seed", "scenario", "optimizer", "tuner"]] = rows["case"].tolist()
+    print(rows.groupby("tuner")[["runs", "evaluations", "own_seconds"]].mean().round(2))
+    costs = rows.pivot(index=["scenario", "optimizer", "seed"], columns="tuner", values="cost")
+    costs = costs.dropna()
+    ratios = costs.sub(costs["default"], axis=0)
+    print(np.exp(ratios.groupby(["scenario", "optimizer"]).mean()).round(3))
+    print(np.exp(ratios.mean()).round(3))
+    for ours, rival in product(("race-half", "race"), ("smac", "tpe", "random")):
+        if {ours, rival} <= set(costs):
+            excess = (costs[ours] - costs[rival]).groupby("seed").mean()
+            low, high = np.exp(stats.ttest_1samp(excess, 0).confidence_interval())
+            print(f"{ours} / {rival}: {np.exp(excess.mean()):.3f} ({low:.3f} to {high:.3f})")
 
 
 if __name__ == "__main__":

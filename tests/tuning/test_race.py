@@ -82,6 +82,18 @@ def test_a_portfolio_holds_a_specialist_for_each_kind_of_function():
     assert found == pytest.approx([0.2, 0.9], abs=0.15)
 
 
+def test_runners_up_are_tried_again_before_hopeless_newcomers():
+    space = {"mode": {"choices": list("abcdefghz")}, "x": {"bounds": [0, 1], "when": {"mode": "z"}}}
+    _, made = race(lambda s, _: 2 * (s["mode"] == "z"), 200, 0, space, {"mode": "a"})
+    assert sum(setting["mode"] == "z" for setting, _, _ in made[100:]) < 15
+
+
+def test_the_best_setting_may_lie_in_a_corner():
+    space = {name: [0, 1] for name in "abc"}
+    tuner, _ = race(lambda s, _: 2 * sum(s.values()), 150, 0, space, dict.fromkeys(space, 0.5))
+    assert max(tuner.setting(tuner.leaders[0]).values()) < 0.1
+
+
 @pytest.mark.parametrize("default", [{"on": False}, {}])
 def test_a_space_of_two_settings(default):
     space = {"on": {"choices": [False, True]}}

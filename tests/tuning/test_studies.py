@@ -139,16 +139,58 @@ def test_a_default_that_crashes_is_a_fault(study, tmp_path):
         quietly(study, tmp_path / "w")
 
 
-def test_own_problems_without_a_known_optimum(study, tmp_path):
-    own = [
-        {"objective": f"{tmp_path}/mine.py:{f}", "bounds": [[-5, 5]] * 2} for f in ("near", "far")
-    ]
+def test_own_problems_without_a_known_optimum(study, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    own = [{"objective": f"mine.py:{f}", "bounds": [[-5, 5]] * 2} for f in ("near", "far")]
     mapping = tomllib.loads(STUDY) | {"problems": [], "own_problems": own, "repetitions": 8}
-    mapping["optimizers"][0]["name"] = f"{tmp_path}/mine.py:search"
     results = quietly(mapping, tmp_path / "w")
     assert (set(results.races["function"]), set(results.runs["function"])) == ({"near"}, {"far"})
     assert 0.6 <= results.tuned["search"]["shrink"] < 0.97
     assert results.verdict[0].startswith("Not shown: on held-out families")
+
+
+KINDS = """
+import numpy as np
+
+
+def search(f, rng, side=0.0):
+    while True:
+        f(np.clip(rng.normal(side, 0.5, 2), -5, 5))
+
+
+def west(x):
+    return (x + 1) @ (x + 1)
+
+
+def east(x):
+    return (x - 1) @ (x - 1)
+"""
+
+
+def test_a_portfolio_goes_on_to_a_selector(tmp_path, monkeypatch):
+    """Each side's problems need their own setting."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "kinds.py").write_text(KINDS)
+    own = [
+        {"label": f"{f}{i}", "objective": f"kinds.py:{f}", "optimum": 0}
+        for i, f in enumerate(["west", "east", "west"])
+    ]
+    study = {
+        "target": 0.1, "precision": 0.1, "budget_per_dimension": 40, "repetitions": 3,
+        "own_problems": [each | {"bounds": [[-5, 5]] * 2} for each in own],
+        "optimizers": [{"name": "kinds.py:search", "tune": {"side": [-2, 2]}}],
+        "tuning": {"runs": 100, "portfolio": 2, "held_out": "seeds"},
+        "selector": {"against_auto": False, "probes": []},
+    }  # fmt: skip
+    results = quietly(study, tmp_path / "w")
+    sides = sorted(options["side"] for options in results.tuned.values())
+    assert sides == pytest.approx([-1, 1], abs=0.4)
+    assert any(
+        line.startswith("The portfolio also has search (tuned 2)") for line in results.verdict
+    )
+    for function in (lambda x: (x + 1) @ (x + 1), lambda x: (x - 1) @ (x - 1)):
+        found = optscout.minimize(function, [(-5, 5)] * 2, 80, method=results.selector, seed=0)
+        assert found.fun < 0.5  # The other side's setting ends above 2.
 
 
 def planned(problems, tuning=None, **entry):
@@ -180,7 +222,7 @@ def test_the_real_problems_keep_their_own_split():
         ({"held_out": "instances"}, {}, "two instances"),
         ({"held_out": "functions", "test": 9}, {}, "tuning.test"),
         ({"held_out": "functions", "test": "1-2"}, {}, "none is left"),
-        ({"runs": 30}, {}, "at least twice"),
+        ({"runs": 20}, {}, "at least twice"),
     ],
 )
 def test_mistakes_are_refused_before_any_work(tuning, entry, message):

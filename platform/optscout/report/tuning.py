@@ -36,6 +36,7 @@ def lines(view: View) -> Iterator[str]:
         best, name, kind = tuned.members[0], tuned.entry.shown, tuned.kind
         if best.label == name:
             yield f"No: the race found no setting of {name} that is better than its default."
+            yield from _complements(tuned)
             continue
         where = "fresh seeds of the same problems" if kind == "seeds" else f"held-out {kind}"
         outcome = {
@@ -56,6 +57,13 @@ def lines(view: View) -> Iterator[str]:
         if best.answer == "Not shown" and tuned.groups < _FEW:
             yield f"So few {kind} can show little. Add some to the study."
         yield f"The setting is {_table(best.options).as_string()}."
+        yield from _complements(tuned)
+
+
+def _complements(tuned: Tuned) -> Iterator[str]:
+    for each in tuned.members[1:]:
+        setting = "the default" if each.label == tuned.entry.shown else each.label
+        yield f"The portfolio also has {setting}: {_table(each.options).as_string()}."
 
 
 def blocks(view: View) -> Iterator[Block]:

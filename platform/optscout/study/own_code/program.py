@@ -67,7 +67,7 @@ class ProgramCode:
             ours, theirs = pty.openpty()
             stack.callback(os.close, ours)
             with os.fdopen(theirs, "wb") as terminal:
-                tty.setraw(terminal)
+                tty.setraw(theirs)
                 process = subprocess.Popen(
                     ["/bin/sh", "-c", 'exec "$@" >"$0"', os.ttyname(theirs), *command],
                     cwd=folder, stdin=subprocess.PIPE, stdout=terminal, stderr=errors, bufsize=0,

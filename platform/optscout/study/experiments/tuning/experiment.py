@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from optscout.study.units.problem import ProblemId
     from optscout.workspace.workspace import Workspace
 
-REVISION = 1  # Raised by any change that makes a race take another course.
+REVISION = 2  # Raised by any change that makes a race take another course.
 
 
 @dataclass(frozen=True)
@@ -214,7 +214,7 @@ class Tuner:
     def _default(self) -> Setting:
         declared = {name: each.default for name, each in self._signature.parameters.items()}
         values = declared | self.entry.options
-        plain = str | int | float | list | dict
+        plain = str, int, float, list, dict
         return {n: values[n] for n in self.entry.tune if isinstance(values.get(n), plain)}
 
     @cached_property

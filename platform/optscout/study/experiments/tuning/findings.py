@@ -113,8 +113,8 @@ class Judging(Followup):
         rows = self.workspace.read("runs", units).to_pylist()
         lowest: dict[str, float] = {}
         for row in rows:
-            problem = str(units[row["key"]].problem)
-            lowest[problem] = min([lowest.get(problem, math.inf), *row["trace_values"][-1:]])
+            name = str(units[row["key"]].problem)
+            lowest[name] = min([lowest.get(name, math.inf), *row["trace_values"][-1:]])
         scored = []
         for row in rows:
             unit, trace = units[row["key"]], trace_of(row)

@@ -2,6 +2,9 @@
 
 A setting's mean log cost in a round is the sum of its quality, which varies smoothly with the
 parameters; of its like or dislike of that round's functions; of the round's level; and of noise.
+
+Quality has a quadratic trend in each parameter, which at first is a bowl: people choose a range
+around the values that they believe in, and without that a process wastes its runs on the corners.
 """
 
 from dataclasses import dataclass
@@ -15,6 +18,7 @@ from optscout.arrays import Floats, Ints
 
 _LEVEL = 25.0  # The variance of a round's level, whose mean has been taken out.
 _ROUGH = 0.02  # The share of a setting's quality that its neighbours say nothing of.
+_TREND = 0.2  # The variance of the trend's terms, times the number of columns.
 _MOST_FITTED = 250  # The latest results, which choose the length scales and variances.
 
 
@@ -33,14 +37,24 @@ class Results:
 
 
 class Model:
-    """Fitted to the settings `x` (s, columns). Column i belongs to the parameter `owners[i]`."""
+    """Fitted to the settings `x` (s, columns). Column i belongs to the parameter `owners[i]`.
 
-    def __init__(self, x: Floats, owners: Ints, results: Results) -> None:
+    Before any result, a random setting is thought `bowl` units worse than the ranges' middle.
+    """
+
+    def __init__(self, x: Floats, owners: Ints, results: Results, bowl: float = 0.6) -> None:
         rounds = np.unique(results.rounds, return_inverse=True)[1]
-        y = results.costs - (np.bincount(rounds, results.costs) / np.bincount(rounds))[rounds]
-        self.unit = max(float(np.sqrt(np.mean(y**2 * results.runs))), 1e-6)
-        self._x, y = x[results.settings], y / self.unit
-        overlap, level = results.mix @ results.mix.T, _LEVEL * (rounds[:, None] == rounds)
+
+        def centred(y: Floats) -> Floats:
+            return y - (np.bincount(rounds, y) / np.bincount(rounds))[rounds]
+
+        self.unit = max(float(np.sqrt(np.mean(centred(results.costs) ** 2 * results.runs))), 1e-6)
+        self._x = x[results.settings]
+        self._ordered = (np.bincount(owners)[owners] == 1) & (owners < owners.max())
+        self._depth = bowl / max(self._ordered.sum(), 1)
+        y = centred(results.costs / self.unit - self._bowl(self._x))
+        overlap = results.mix @ results.mix.T
+        level = _LEVEL * (rounds[:, None] == rounds) + self._trend(self._x, self._x)
 
         last = slice(-_MOST_FITTED, None)
         squares = np.array(
@@ -50,7 +64,7 @@ class Model:
             ]
         )
         # Logarithms of the length scales, and of the variances of quality, liking and noise.
-        prior = np.log([*[0.35 * np.sqrt(len(squares))] * len(squares), 0.5, 0.3, 0.4])
+        prior = np.log([*[0.3 * np.sqrt(len(squares))] * len(squares), 0.3, 0.3, 0.4])
         data = squares, overlap[last, last], level[last, last], results.runs[last], y[last], prior
         found = minimize(
             _misfit, prior, data, "L-BFGS-B", jac=True, bounds=np.c_[prior - 5, prior + 4],
@@ -64,12 +78,12 @@ class Model:
 
     def mean(self, x: Floats) -> Floats:
         """The settings' log costs over all functions, up to a constant."""
-        return np.asarray(self.unit * self._quality * self._alike(x, self._x) @ self._weights)
+        return np.asarray(self.unit * (self._bowl(x) + self._kernel(x, self._x) @ self._weights))
 
     def covariance(self, x: Floats) -> Floats:
         """That of `mean`'s errors."""
-        known = solve_triangular(self._factor, self._quality * self._alike(self._x, x), lower=True)
-        return np.asarray(self.unit**2 * (self._quality * self._alike(x, x) - known.T @ known))
+        known = solve_triangular(self._factor, self._kernel(self._x, x), lower=True)
+        return np.asarray(self.unit**2 * (self._kernel(x, x) - known.T @ known))
 
     def on_function(self, x: Floats, ran: Floats, runs: Floats, costs: Floats) -> Floats:
         """What one function adds to `mean`, if the settings `ran` had these mean costs on it."""
@@ -78,6 +92,21 @@ class Model:
         left = costs - self.mean(ran)
         weights = cho_solve(cho_factor(kernel), left - np.average(left, weights=runs))
         return np.asarray(liking * self._alike(x, ran) @ weights)
+
+    def _kernel(self, a: Floats, b: Floats) -> Floats:
+        """The prior covariance of quality."""
+        return np.asarray(self._quality * self._alike(a, b) + self._trend(a, b))
+
+    def _bowl(self, x: Floats) -> Floats:
+        return np.asarray(self._depth * self._squares(x).sum(axis=1))
+
+    def _trend(self, a: Floats, b: Floats) -> Floats:
+        a, b = (np.hstack([np.sqrt(12) * (x - 0.5), self._squares(x)]) for x in (a, b))
+        return np.asarray(_TREND / len(self._ordered) * a @ b.T)
+
+    def _squares(self, x: Floats) -> Floats:
+        """Distances from the middle of each range, with a mean of 1."""
+        return 12 * (x[:, self._ordered] - 0.5) ** 2
 
     def _alike(self, a: Floats, b: Floats) -> Floats:
         return _matern(cdist(a / self._lengths, b / self._lengths))[0]

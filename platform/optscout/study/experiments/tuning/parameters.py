@@ -60,7 +60,7 @@ class Parameters:
         x[:, self._log] = np.exp(x[:, self._log])
         for i, values in self._listed.items():
             x[:, i] = values[np.clip(np.rint(x[:, i]).astype(int), 0, len(values) - 1)]
-        for i in np.flatnonzero(self.space.free & ~self.space.discrete):
+        for i in np.flatnonzero(self.space.free & ~self.space.discrete).tolist():
             grain = self._width[i] * (x[:, i] if self._log[i] else np.ones(len(x))) / 200
             scale = 10.0 ** np.floor(np.log10(grain))
             x[:, i] = [float(f"{value:.15g}") for value in np.rint(x[:, i] / scale) * scale]
@@ -110,7 +110,8 @@ class Parameters:
 
     def _when(self, name: str, given: Any) -> dict[int, list[float]]:
         """For each parameter that this one depends on, the values at which it counts."""
-        when, found = given.get("when", {}) if _is_table(given) else {}, {}
+        when = given.get("when", {}) if _is_table(given) else {}
+        found: dict[int, list[float]] = {}
         if not _is_table(when):
             raise InputError(f'tune.{name}.when: expected a table such as {{ strategy = "best" }}')
         for parent, values in when.items():

@@ -23,9 +23,6 @@ from optscout.study.units.run import CRASHED
 
 SLACK = 3  # A run is cut short at so many times the leader's evaluations.
 GROWTH = 6  # A round has at least a sixth as many runs as all before it.
-SEATS = 8
-KEEP = 3
-KAPPA = 1.0
 _MOST_DECADES = 18  # A run that ends further from the target, or with no value, counts as this.
 
 
@@ -134,7 +131,7 @@ class Race:
     measure: Measure
     seed: int
     members: int = 1
-    least_round: int = 24
+    least_round: int = 16
 
     def __post_init__(self) -> None:
         point, self.default_inside = self.parameters.nearest(self.default)
@@ -156,10 +153,11 @@ class Race:
         self, execute: Callable[[list[Entry]], list[Trace | None]], runs: int
     ) -> Iterator[None]:
         """Make at most so many runs, and pause after each round."""
-        current, seated = None, list[int]()
+        current: Round | None = None
+        seated: list[int] = []
         for turn in count():
             size = max(self.least_round, self.runs // GROWTH)
-            seats = min(max(SEATS, math.isqrt(2 * size)), 32)
+            seats = min(max(8, math.isqrt(2 * size)), 32)
             if current:
                 seated = self._seat(current.pilot, seats, (turn - 1) % self.members)
             tasks = list(islice(self._tasks, max(2, size // seats)))
@@ -193,7 +191,7 @@ class Race:
     def costs(self) -> Floats:
         """Each setting's cost by the last model, as a multiple of the default's."""
         logs = self.model.mean(self.known) if self.model else np.zeros(len(self.points))
-        return np.exp(logs - logs[0])
+        return np.asarray(np.exp(logs - logs[0]))
 
     def effects(self) -> list[dict[str, Any]]:
         """By the model, the factors by which each `parameter` changes the cost.
@@ -205,13 +203,15 @@ class Race:
         if self.model is None:
             return []
         parameters, best, found = self.parameters, self.points[self.leaders[:1]], []
+        # With the bowl, a parameter that does nothing would seem to matter.
+        model = Model(self.known, self._owners, self._results, bowl=0)
         draws = np.random.default_rng(0).random((2, 500, self.points.shape[1]))
         points, others = map(parameters.values, draws)
         default = parameters.space.shown(self.points[0])
         for i, name in enumerate(parameters.names):
             before, after = np.vstack([best, points]), np.vstack([best, points])
             after[:, i] = np.append(self.points[0, i], others[:, i])
-            change = self.model.mean(self.features(after)) - self.model.mean(self.features(before))
+            change = model.mean(self.features(after)) - model.mean(self.features(before))
             reset = math.exp(change[0]) if self.default.get(name) == default[name] else None
             anywhere = math.exp(np.sqrt(np.mean(change[1:] ** 2)))
             values = {"default": self.default.get(name), "anywhere": anywhere, "reset": reset}
@@ -267,7 +267,8 @@ class Race:
             for setting, costs in zip(each.traces, each.costs, strict=True):
                 rows.append((setting, place, len(costs), mix - self._shares, costs.mean()))
         known = self.known
-        self.model = Model(known, self._owners, Results(*map(np.array, zip(*rows, strict=True))))
+        self._results = Results(*map(np.array, zip(*rows, strict=True)))
+        self.model = Model(known, self._owners, self._results)
         raced = np.array(sorted({0} | {row[0] for row in rows} - self.crashed))
         doubt = 0.5 * _doubts(self.model.covariance(known[raced]), self.model.mean(known[raced]))
         self.leaders = []
@@ -324,38 +325,41 @@ class Race:
         """Who joins the pilot: the leader, those that may still beat it, and newcomers."""
         member = min(member, len(self.leaders))
         seated = [pilot, *self.leaders[member : member + 1]]
-        fresh = self._candidates(member, seats)
+        drawn, places = self._candidates(member, seats)
         if self.model is None:
-            return self._enter(fresh[: 2 * seats - 1])
+            return self._enter(drawn[places < 0][: 2 * seats - 1])
         known = self.known
         alive = [i for i in range(len(known)) if i not in self.crashed]
-        scores = self._scores(np.vstack([known[alive], self.features(fresh)]), member)
+        scores = self._scores(np.vstack([known[alive], self.features(drawn)]), member)
         scores, promise = scores[: len(alive)], scores[len(alive) :]
         hopes = scores - _doubts(self.model.covariance(known[alive]), scores)
         rivals = [alive[i] for i in np.argsort(hopes) if hopes[i] <= scores.min() + 1e-9]
-        seated = list(dict.fromkeys([*seated, *rivals]))[: max(KEEP * seats // 8, 2)]
+        seated = list(dict.fromkeys([*seated, *rivals]))[: 3 * seats // 8]
 
-        if len(fresh):
+        if (places < 0).any():
+            # A dropped setting may come back, since it can be the only one of its kind.
             best = np.argsort(promise, kind="stable")
-            pool = np.r_[best[:50], best[50 :: max(1, len(best) // 150)]]
-            x = np.vstack([self.features(fresh[pool]), known[alive][scores.argmin()]])
+            best = best[~np.isin(places[best], [*seated, *self.crashed])]
+            pool = np.r_[best[:40], best[40 :: max(1, len(best) // 80)]]
+            x = np.vstack([self.features(drawn[pool]), known[alive][scores.argmin()]])
             covariance = self.model.covariance(x)
             spread = np.linalg.cholesky(covariance + 1e-8 * self.model.unit**2 * np.eye(len(x)))
             promise, chosen = promise[pool], []
             for draw in range(min(seats - len(seated), len(pool))):  # Thompson sampling.
-                luck = KAPPA * (spread @ self._rng.standard_normal(len(x)))[:-1] * (draw > 0)
+                luck = (spread @ self._rng.standard_normal(len(x)))[:-1] * (draw > 0)
                 chosen.append((promise + luck).argmin())
                 promise[chosen[-1]] = np.inf
-            seated += self._enter(fresh[pool[chosen]])
+            for i in pool[chosen]:
+                seated += self._enter(drawn[[i]]) if places[i] < 0 else [int(places[i])]
         else:  # All settings have been tried.
             runners_up = [alive[i] for i in np.argsort(hopes)[:2]]
             seated = list(dict.fromkeys([*seated, *rivals, *runners_up]))[:seats]
         return seated[1:]
 
-    def _candidates(self, member: int, seats: int) -> Floats:
-        """Settings not yet tried, in random order: anywhere, and near the leader."""
+    def _candidates(self, member: int, seats: int) -> tuple[Floats, Ints]:
+        """Distinct settings, anywhere and near the leader, with their places, or -1 if new."""
         parameters, rng, d = self.parameters, self._rng, self.points.shape[1]
-        shares = rng.random((1000, d))
+        shares = rng.random((500, d))
         if self.model is None:  # A Latin hypercube comes first.
             strata = rng.permuted(np.tile(np.arange(2 * seats - 1), (d, 1)), axis=1).T
             shares[: len(strata)] = (strata + shares[: len(strata)]) / len(strata)
@@ -363,13 +367,14 @@ class Race:
             centre = parameters.shares(
                 self.points[[self.leaders[min(member, len(self.leaders) - 1)]]]
             )
-            steps = rng.choice([0.05, 0.1, 0.25], (700, 1)) * rng.standard_normal((700, d))
-            anew = rng.random((700, d)) < np.where(parameters.space.discrete, 0.7, 0.3) / d
-            shares[:700] = np.where(anew, shares[:700], centre + steps)
+            steps = rng.choice([0.05, 0.1, 0.25], (350, 1)) * rng.standard_normal((350, d))
+            anew = rng.random((350, d)) < np.where(parameters.space.discrete, 0.7, 0.3) / d
+            shares[:350] = np.where(anew, shares[:350], centre + steps)
         points = parameters.values(shares)
-        features = np.vstack([self.known, self.features(points)])
-        first = np.sort(np.unique(features, axis=0, return_index=True)[1]) - len(self.points)
-        return np.asarray(points[first[first >= 0]])
+        features = self.features(points)
+        first = np.sort(np.unique(features, axis=0, return_index=True)[1])
+        places = {row.tobytes(): place for place, row in enumerate(self.known)}
+        return points[first], np.array([places.get(row.tobytes(), -1) for row in features[first]])
 
     def _enter(self, points: Floats) -> list[int]:
         self.points = np.vstack([self.points, points])

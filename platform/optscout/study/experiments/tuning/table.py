@@ -19,11 +19,11 @@ Kind = Literal["instances", "functions", "families", "seeds"]
 
 
 class Tuning(Section):
-    runs: Annotated[Count, Field(ge=10, le=MAX_UNITS)] = 1000
+    runs: Annotated[Count, Field(le=MAX_UNITS)] = 1000
     portfolio: Annotated[Count, Field(le=20)] = 1
     held_out: Annotated[Kind, Folded] | None = None
     test: Functions | None = None
-    round_size: Annotated[Count, Field(ge=8, le=10_000)] = 24
+    round_size: Annotated[Count, Field(ge=16, le=10_000)] = 16
 
     @model_validator(mode="after")
     def _enough(self) -> Self:
