@@ -49,6 +49,7 @@ stages = optscout.minimize(sum, [(0, 1)] * 3, 99, method=plan).stages
 assert "separability" in [stage["optimizer"] for stage in stages]
 for statement in [
     *(f"from optscout import {name}" for name in set(optscout.__all__) - light),
+    *(f"optscout.minimize(sum, [(0, 1)], 5, {key}='auto')" for key in ("ray", "mlflow")),
 ]:
     try:
         exec(statement)
