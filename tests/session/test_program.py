@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from optscout import InputError, OptscoutError
+from optscout import InputError, OptscoutError, load_selector
 from optscout.session.program import folders
 from optscout.session.program.file import ProgramFile
 from optscout_jobs.cli import app
@@ -219,6 +219,17 @@ def test_a_run_that_is_killed_from_outside_gets_one_more_try(run, tmp_path):
     found = json.loads(run(script, FILE.replace("nelder-mead", "auto"))[1])
     assert (found["value"], found["failed"]) == (2, 1)
     assert sorted((tmp_path / "calls").read_text().split()) == [*"11223344"]
+
+
+def test_the_method_may_be_a_selector_or_code_beside_the_file(run, tmp_path):
+    saved = Path(__file__).parents[1] / "study/released/selectors/scout"
+    load_selector(saved).save(tmp_path / "plan.npz")
+    (tmp_path / "own.py").write_text("def last(objective, rng): objective([0.25, 0.5])")
+    text = 'command = ["sh", "simulate.sh", "{a}", "{b}"]\nparameters = {a = [0, 1], b = [0, 1]}\n'
+    for method, evaluations in (("plan.npz", 9), ("own.py:last", 1)):
+        options = "--budget=9", f"--journal={tmp_path}/{evaluations}.jsonl"
+        _, out, err = run("echo $1", f"{text}method = {method!r}", *options)
+        assert json.loads(out)["evaluations"] == evaluations, err
 
 
 def test_the_shells_own_variables_stay(run):

@@ -217,7 +217,9 @@ class ProgramFile(_Table):
         if self.policy:
             keywords["policy"] = folder / self.policy
         if self.method.endswith(".npz"):
-            keywords["method"] = folder / self.method
+            from optscout.selection.storage import load_selector
+
+            keywords["method"] = load_selector(folder / self.method)
         elif ".py:" in self.method:
             keywords["method"] = str(folder / self.method)
         if self.data:
