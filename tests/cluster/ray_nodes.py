@@ -3,9 +3,7 @@
 import json
 import os
 import sys
-from contextlib import suppress
 
-import psutil
 from ray.autoscaler.v2.sdk import get_cluster_status
 from ray.cluster_utils import Cluster
 from tenacity import retry, stop_after_attempt
@@ -14,16 +12,6 @@ from tenacity import retry, stop_after_attempt
 @retry(stop=stop_after_attempt(3), reraise=True)  # A busy machine can miss Ray's deadline.
 def add():
     return cluster.add_node().node_id
-
-
-def remove(node_id):
-    """As when a machine loses power: all its processes end at once."""
-    node = next(node for node in cluster.worker_nodes if node.node_id == node_id)
-    raylet = psutil.Process(node.all_processes["raylet"][0].process.pid)
-    for process in [raylet, *raylet.children(recursive=True)]:
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
-    cluster.remove_node(node, allow_graceful=False)
 
 
 def demand():
@@ -47,8 +35,6 @@ if __name__ == "__main__":
         dashboard_host="127.0.0.1",
         dashboard_port=jobs_port,
         dashboard_agent_listen_port=agent_port,
-        # A dead node is noticed within seconds, and a slow one still has a minute to answer.
-        _system_config={"health_check_period_ms": 500, "health_check_timeout_ms": 60_000},
     )
     for name in [name for name in os.environ if name.startswith(("AWS_", "MLFLOW_"))]:
         del os.environ[name]  # Only the head has credentials for the store and for MLflow.

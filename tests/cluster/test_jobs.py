@@ -12,6 +12,7 @@ from urllib.request import urlopen
 import pytest
 
 from .lab import BIN, INLINE, KINDS
+from .servers import wait_for
 
 LOAD_CHAMPION = """
 import json, sys, mlflow, pandas
@@ -39,7 +40,7 @@ def test_a_submitted_study_on_shared_services(
     lab.steer(hold_after=0)
     job = submit(lab, lab.arguments())
     assert len({run.node for run in lab.held(job, 2)}) == 2
-    assert not lab.status()["complete"]
+    assert lab.status()["state"] == "running"
     lab.steer()
     log = job.finish().output
 
@@ -94,16 +95,18 @@ def test_a_job_refuses_a_workspace_that_would_vanish(lab):
 
 
 @pytest.mark.usefixtures("on_ray")
-def test_a_stopped_job_keeps_its_finished_work(lab, undisturbed):
+def test_a_stopped_job_keeps_its_finished_work(lab, cluster, undisturbed):
     lab.steer(hold_after=4, pause=0.6)  # So long that each run is a call of its own.
     job = submit(lab, lab.arguments(), "--submission-id=to-stop")
     lab.held(job, 2)
+    job.until(lambda: cluster.ask("demand") >= 2, "the autoscaler is asked for more CPUs")
     lab.launch(BIN / "ray", "job", "stop", "to-stop").finish()
     job.finish()
+    wait_for(lambda: cluster.ask("demand") == 0, "the demand is withdrawn")
 
     finished = {run.token for run in lab.events("ended")}
     assert {row["stop_reason"] for row in lab.rows("runs")} == finished
-    assert "incomplete" in lab.optscout("status", lab.workspace).finish().output
+    assert "stopped, incomplete" in lab.optscout("status", lab.workspace).finish().output
 
     lab.steer()
     assert lab.run(INLINE).counts["executed"] == 24 - len(finished)

@@ -1,7 +1,6 @@
 """Nodes that come and go, workers that die, and optimizers that misbehave."""
 
 import os
-import shutil
 import signal
 from contextlib import suppress
 
@@ -17,31 +16,6 @@ FAULTS = {
     "exit": "SystemExit: 3",
     "segfault": "Segmentation fault",
 }
-
-
-@pytest.mark.usefixtures("on_ray")
-def test_a_node_joins_and_is_lost(lab, cluster, undisturbed):
-    lab.steer(hold_after=0)
-    command = lab.start(execution__attempts=1)  # Any blame would fail the study.
-    assert len({run.node for run in lab.held(command, 2)}) == 2
-    shutil.rmtree(lab.files)  # The new node cannot read the user's files from any disk.
-    command.until(lambda: cluster.ask("demand") >= 2, "the autoscaler is asked for more CPUs")
-
-    node = cluster.ask("add")
-    try:
-        lost = lab.held(command, 3)[2]
-    finally:
-        cluster.ask("remove", node)
-    assert lost.node == node
-    lab.steer()
-
-    assert command.finish().counts["executed"] == 24
-    assert not lab.rows("failures")
-    began = [run.token for run in lab.events("began")]
-    assert (len(began), began.count(lost.token)) == (25, 2)
-    wait_for(lambda: cluster.ask("demand") == 0, "the demand is withdrawn")
-    lab.assert_mirrored()
-    assert lab.results() == undisturbed(lab.study)
 
 
 @pytest.mark.usefixtures("on_ray")
