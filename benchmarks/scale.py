@@ -22,7 +22,7 @@ OPTSCOUT = [sys.executable, "-c", "from optscout_jobs.cli import main; main()"]
 PARTS = {"Ray's driver": "optscout_workers.driver", "MLflow's mirror": "optscout.tracking"}
 SHORT = """
 target = 10
-budget_per_dimension = 10
+budget_per_dimension = 4
 optimizers = ["ls-fminbnd", "ls-step"]
 problems = {functions = "1-20", dimensions = [2], instances = "1-25"}
 """

@@ -65,6 +65,8 @@ def build(
     if name not in kinds:
         raise InputError(unknown("optimizer", name, kinds))
     kind = kinds[name]
+    if not options:
+        return kind()
     known = signature(kind).parameters
     types = get_type_hints(kind)
     checked = {}

@@ -1,6 +1,7 @@
 """From stored measurements to the units that they call for, and on to a study's findings."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
@@ -17,6 +18,7 @@ from optscout.study.plan import Plan
 from optscout.study.status import later_keys, record_later_units
 from optscout.study.units import Unit
 from optscout.study.versions import CORE
+from optscout.workspace.shards import STAMP
 from optscout.workspace.workspace import Workspace
 
 
@@ -101,13 +103,12 @@ def made_with(workspace: Workspace, plan: Plan) -> dict[str, list[str]]:
         shared = cache(tuple)  # A million equal tuples would weigh as much as their keys.
         libraries = {unit.key: shared(unit.libraries) for unit in units}
         libraries |= later
-        rows = workspace.table(kind, ["versions"], libraries)
-        used = (
-            (row["versions"], row["invocation"], libraries[row["key"]])
-            for batch in rows.to_batches(10_000)
-            for row in batch.to_pylist()
-        )
-        for text, maker, names in dict.fromkeys(used):
+        first: dict[tuple[str, str, tuple[str, ...]], float] = {}
+        for shard in workspace.shards(kind, [*STAMP, "versions"], libraries):
+            for row in (row for batch in shard.rows.to_batches() for row in batch.to_pylist()):
+                use = row["versions"], row["invocation"], libraries[row["key"]]
+                first[use] = min(first.get(use, math.inf), row["finished"] or 0)
+        for text, maker, names in sorted(first, key=first.__getitem__):
             versions = json.loads(text) if text else _of_invocation(workspace, maker, names)
             for name, version in versions.items():
                 found[name][version] = None

@@ -48,9 +48,9 @@ def own_runs(
     workspace: Workspace, plan: Plan, *, allow_incomplete: bool, more: Sequence[str] = ()
 ) -> tuple[pd.DataFrame, list[str]]:
     """The runs that the study made, with `more` columns, and a note if any are missing."""
-    keys = [unit.key for unit in plan.runs()]
-    own = workspace.read("runs", keys, [*RUN_COLUMNS, "start_value", *more]).to_pandas()
-    return own, _missing(len(keys) - len(own), len(keys), "runs", allow_incomplete)
+    keys, count = (unit.key for unit in plan.runs()), plan.run_count
+    own = workspace.frame("runs", keys, [*RUN_COLUMNS, "start_value", *more])
+    return own, _missing(count - len(own), count, "runs", allow_incomplete)
 
 
 def load_runs(

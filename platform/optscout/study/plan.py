@@ -94,6 +94,11 @@ class Plan:
                         tuned,
                     )  # fmt: skip
 
+    @property
+    def run_count(self) -> int:
+        each = sum(1 for entry in self.study.settings for _ in self.problems_of(entry))
+        return each * self.study.repetitions
+
     def features(self) -> Iterator[FeatureUnit]:
         """Every feature sample."""
         design, seed = self.study.features, self.study.seed

@@ -2,11 +2,12 @@
 
 import os
 import re
+from functools import cache
 from typing import Any
 
 MASK = "***"
 
-_SECRET_VARIABLE = re.compile(r"SECRET|PASSWORD|TOKEN|ACCESS_KEY|API_KEY", re.IGNORECASE)
+_is_secret_variable = cache(re.compile(r"(?i)SECRET|PASSWORD|TOKEN|ACCESS_KEY|API_KEY").search)
 _NAME = r"pass(?:word|wd|phrase)|pwd|secret|token|(?:api|access|account|secret|private)[_-]?key"
 _SECRET_KEY = re.compile(rf"(?:{_NAME}|credentials?|authorization|\bauth)$", re.IGNORECASE)
 # People leave slashes, spaces and @ in passwords unencoded, so the mask goes to the last @.
@@ -28,9 +29,9 @@ _ASSIGNED = re.compile(
 
 def redact(text: str) -> str:
     """Mask credentials in URIs, values given to secret names, and those of secret variables."""
-    for name, value in os.environ.items():
+    for name in filter(_is_secret_variable, os.environ):
         # Shorter values are switches, and masking them would garble ordinary words.
-        if len(value) >= 6 and _SECRET_VARIABLE.search(name):
+        if len(value := os.environ.get(name, "")) >= 6:
             text = text.replace(value, MASK)
     return _ASSIGNED.sub(rf"\1\2\3{MASK}\2\3", _in_uris(text))
 

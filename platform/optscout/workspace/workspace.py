@@ -7,9 +7,10 @@ from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import TypeAdapter, ValidationError
@@ -17,6 +18,9 @@ from pydantic import TypeAdapter, ValidationError
 from optscout.errors import InputError
 from optscout.workspace.shards import SCHEMAS, STAMP, Shard, earliest, parse, to_parquet
 from optscout.workspace.store import Store
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT = 1
 MANIFEST = "optscout.json"
@@ -87,13 +91,21 @@ class Workspace:
         """The keys of all stored units of one kind."""
         return {key for each in self.shards(kind, ["key"]) for key in each.rows["key"].to_pylist()}
 
-    def read(self, kind: str, keys: Iterable[str], columns: Sequence[str] = ()) -> pa.Table:
+    def read(self, kind: str, keys: Iterable[str]) -> pa.Table:
         """The rows of those `keys` that are stored: each once, and in the order given."""
-        order, names = dict.fromkeys(keys), columns or SCHEMAS[kind].names
-        table = self._gather(kind, list(dict.fromkeys([*STAMP, *names])), order)
-        counted = pa.array(earliest(kind, table))
-        places = pc.index_in(pa.array(order, pa.string()), table["key"].take(counted))
-        return table.select(names).take(counted.take(places.drop_null()))
+        table, rows = self._find(kind, keys, SCHEMAS[kind].names)
+        return table.take(rows)
+
+    def frame(self, kind: str, keys: Iterable[str], columns: Sequence[str]) -> "pd.DataFrame":
+        """Some columns of `read`. Its lists are never copied, since they can fill the memory."""
+        import pandas as pd
+
+        table, rows = self._find(kind, keys, columns)
+        pa.default_memory_pool().release_unused()
+        table = table.select(columns)
+        parts = [batch.to_pandas() for batch in table.to_batches() or [table]]
+        frame: pd.DataFrame = pd.concat(parts, ignore_index=True)
+        return frame.take(np.asarray(rows)).reset_index(drop=True)
 
     def table(
         self, kind: str, columns: Sequence[str] = (), keys: Container[str] | None = None
@@ -151,6 +163,15 @@ class Workspace:
                 self.store.delete(name)
                 log.warning("set %s aside in damaged/; its work will be redone", name)
         return moved
+
+    def _find(
+        self, kind: str, keys: Iterable[str], columns: Sequence[str]
+    ) -> tuple[pa.Table, pa.Array]:
+        order = dict.fromkeys(keys)
+        table = self._gather(kind, list(dict.fromkeys([*STAMP, *columns])), order)
+        counted = pa.array(earliest(kind, table))
+        places = pc.index_in(pa.array(order, pa.string()), table["key"].take(counted))
+        return table, counted.take(places.drop_null())
 
     def _gather(self, kind: str, columns: Sequence[str], keys: Container[str] | None) -> pa.Table:
         empty = pa.Table.from_batches([], SCHEMAS[kind]).select(columns)
