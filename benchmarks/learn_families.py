@@ -43,8 +43,10 @@ def family(half, kind, bounds, returns, informative=False, smooth=True):
     return register
 
 
-def member(draw, day):
-    return draw(np.random.default_rng([zlib.crc32(draw.__name__.encode()), day]), day)
+def member(draw, day, repeat=0):
+    """Each `repeat` is another draw for that day."""
+    seed = [zlib.crc32(draw.__name__.encode()), day, *[repeat] * bool(repeat)]
+    return draw(np.random.default_rng(seed), day)
 
 
 def varied(rng, nominal, share):

@@ -116,6 +116,12 @@ class Drawn:
 def test_the_promises_hold(seed, journal):
     problem, heard = Drawn(seed), []
     call = problem.keywords() | {"journal": journal}
+    if seed % 5 == 4 and "method" not in call:  # It has learned from problems like it.
+        call["policy"] = journal.parent
+        for day in range(seed % 3 * 2 + 1):
+            earlier = Drawn(seed)
+            earlier.centre += np.random.default_rng(day).normal(0, 0.1, len(problem.centre))
+            minimize(earlier, **call | {"journal": journal.with_stem(str(day)), "budget": 25})
     minimize(problem, **call, callback=lambda so_far: so_far.nfev == 9)
     result = minimize(problem, **call, callback=heard.append)
     points, values = result.history
@@ -125,6 +131,7 @@ def test_the_promises_hold(seed, journal):
     assert "journal" not in [stage["optimizer"] for stage in result.stages]
     again = minimize(problem, **call)
     np.testing.assert_equal(dict(again), dict(result))
+    assert result.message in repr(result)
     if not result.success:
         return
 
@@ -165,6 +172,7 @@ def test_the_promises_hold(seed, journal):
 
     assert result.fun == result.stages[-1]["best"]
     assert not heard or (heard[-1].fun, *heard[-1].x) == (result.fun, *result.x)
+    assert learn(journal).report
     learn(journal).save(policy := journal.with_suffix(".json"))
-    assert json.loads(policy.read_text())["basins"][0]["solutions"] == [result.x.tolist()]
+    assert json.loads(policy.read_text())["problems"][0]["x"] == result.x.tolist()
     assert np.isfinite(values).any()

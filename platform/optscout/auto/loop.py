@@ -9,9 +9,9 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from contextvars import Context
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,10 @@ from optscout.arrays import Floats
 from optscout.core.archive import Archive, Reading, Trial, key_of, points_of
 from optscout.core.space import Space
 from optscout.optimizers.quiet import ONE_THREAD, Quiet
+
+if TYPE_CHECKING:
+    from optscout.auto.policy import Policy
+    from optscout.auto.prior.file import Prior
 
 # Submits trials, and yields those that it must know before it can go on. With none, it goes on as
 # soon as another point is wanted. Returns why it has ended.
@@ -71,6 +75,8 @@ class Brief:
     seeded: bool = False
     target: float | None = None
     tol: float | None = None
+    policy: "Policy | Prior | None" = None
+    context: dict[str, float] = field(default_factory=dict)
 
 
 class Loop:

@@ -1,7 +1,7 @@
 """The optimizer `auto`: a rule over a portfolio, or the schedule that a user's policy picks."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -13,8 +13,7 @@ from optscout.auto.mixed import MixedSearch
 from optscout.auto.policy import Policy, load
 from optscout.auto.prior.file import Prior
 from optscout.auto.prior.run import REVISION as PRIOR_REVISION
-from optscout.auto.prior.run import PriorRun
-from optscout.auto.prior.sites import Site, sites_of
+from optscout.auto.prior.run import opening
 from optscout.auto.rule import Rule
 from optscout.auto.schedule import Schedule, ScheduleRun
 from optscout.auto.view import View
@@ -25,7 +24,6 @@ from optscout.optimizers.base import BuiltIn
 from optscout.optimizers.local.multistart import QuasiNewton, TrustRegion
 from optscout.optimizers.population.l_shade import LSHADE
 from optscout.problems.objective import Objective
-from optscout.problems.problem import Box
 
 _LARGEST_BATCH = 10_000
 _AT_MOST_ZERO, _ZERO = (np.array([-np.inf]), np.zeros(1)), (np.zeros(1), np.zeros(1))
@@ -72,17 +70,6 @@ class Auto(BuiltIn):
         learned = int(policy.digest(), 16) + PRIOR_REVISION if policy else 0
         return RULE_REVISION + 16**4 * learned
 
-    def _sites(self, dimension: int) -> list[Site]:
-        """Where earlier problems were solved, if the policy was learned from some."""
-        if not isinstance(prior := self._policy, Prior):
-            return []
-        if prior.dimension != dimension:
-            raise InputError(
-                f"the policy {self.policy} was learned on {prior.dimension} coordinates, "
-                f"but this problem has {dimension}"
-            )
-        return sites_of(prior)
-
     def __call__(self, objective: Objective, rng: np.random.Generator) -> str:
         """Run the loop of `minimize` on a study's problem."""
         space, x0 = space_of(objective.box), objective.box.start
@@ -91,13 +78,15 @@ class Auto(BuiltIn):
         limited = objective.constrained
         archive = Archive(Ranking([_AT_MOST_ZERO, _ZERO] * limited))
         archive.precision = objective.box.precision
-        brief = Brief(
-            space, x0 if x0 is None else space.nearest(x0), None, limited or self.residuals
-        )
+        if isinstance(policy := self._policy, Prior) and len(policy.log) != len(space.lower):
+            raise InputError(
+                f"the policy {self.policy} was learned on {len(policy.log)} coordinates, "
+                f"but this problem has {len(space.lower)}"
+            )
+        x0 = x0 if x0 is None else space.nearest(x0)
+        brief = Brief(space, x0, None, limited or self.residuals, policy=policy)
         budget = objective.budget - objective.evaluations
-        loop = Loop(
-            Method("auto", self), self.briefed(brief), archive, rng, budget, self.batch_size
-        )
+        loop = Loop(Method("auto", self), brief, archive, rng, budget, self.batch_size)
         try:
             while True:
                 loop.fill()
@@ -121,17 +110,10 @@ class Auto(BuiltIn):
             value, residuals=outputs.residuals if self.residuals else None, limited=values
         )
 
-    def briefed(self, brief: Brief, noisy: bool = False) -> Brief:
-        """Unless the problem is a plain one, a policy gives only a start and a step."""
-        space = brief.space
-        sites = self._sites(len(space.lower))
-        if not sites or brief.x0 is not None or self._is_plain(brief, noisy):
-            return brief
-        step = sites[0].spread(Box(space.lower, space.upper))
-        return replace(brief, x0=space.nearest(sites[0].centre), step=np.maximum(step, 1e-150))
-
     def task(self, view: View) -> Task:
-        loop, policy = view.loop, self._policy
+        loop, policy = view.loop, view.loop.brief.policy or self._policy
+        if isinstance(policy, Prior):
+            view = yield from opening(view, policy)
         if view.discrete.any():
             yield from view.start()
             return (yield from MixedSearch(view).search())
@@ -146,11 +128,4 @@ class Auto(BuiltIn):
             return (yield from run.search(reason))
         usual = Rule(view, loop.left)
         loop.spare = usual.spare
-        if isinstance(policy, Prior) and self._is_plain(loop.brief, loop.archive.ranking.noisy):
-            sites = [site.seen_by(view) for site in self._sites(len(view.space.lower))]
-            return (yield from PriorRun(sites, view).search())
         return (yield from usual.search())
-
-    @staticmethod
-    def _is_plain(brief: Brief, noisy: bool) -> bool:
-        return not (noisy or brief.structured or brief.space.polytope or brief.space.discrete.any())

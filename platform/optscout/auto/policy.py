@@ -10,6 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
 from optscout.auto.prior.file import Prior
+from optscout.auto.prior.migrations import from_second
 from optscout.auto.schedule import Schedule
 from optscout.errors import InputError
 
@@ -70,9 +71,11 @@ def load(path: str) -> Policy | Prior:
     try:
         content = file.read_bytes().removeprefix(BOM_UTF8)
         stated = re.search(rb'"optscout_policy"\s*:\s*(\d{1,9})', content)
-        if stated and int(stated[1]) > 2:
+        if stated and int(stated[1]) > 3:
             raise InputError(f"the policy {file} needs a newer optscout")
-        if stated and int(stated[1]) == 2:  # What `learn` writes.
+        if stated and int(stated[1]) == 2:
+            return from_second(content)
+        if stated and int(stated[1]) == 3:  # What `learn` writes.
             return Prior.model_validate_json(content)
         policy = Policy.model_validate_json(content)
     except OSError as error:

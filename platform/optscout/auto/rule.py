@@ -202,8 +202,9 @@ class Rule:
             outcome = yield from view.run(self._name, reason, search)
             self.smooth = outcome == CONVERGED
             return (yield from self._concluded(outcome, view.lowest))
-        frame = multistart.known_frame(box, Start(x, None, *view.recent()), steps)
-        if self._structured or (frame is not None and view.count < 2):
+        if (frame := view.frame) is None:
+            frame = multistart.known_frame(box, Start(x, None, *view.recent()), steps)
+        if self._structured or (frame is not None and (view.count < 2 or frame is view.frame)):
             frame = np.diag(self._bolder(steps)) if frame is None else frame
             follower = Follower.at(view, first, frame, view.trials[-600:])
             follower.run.probe()

@@ -34,6 +34,8 @@ class View:
     box : Box
     origin, step : ndarray of shape (k,), or None
         The user's start, and how far from it the answer may be.
+    frame : ndarray of shape (k, k), optional
+        The semi-axes for a trust region at the best point, where a policy has given them.
     count : int
         The trials that it has submitted.
     lowest : float
@@ -75,6 +77,7 @@ class View:
         lower, upper = self._logged(self._lower - margin), self._logged(self._upper + margin)
         self._middle = self._logged(x)
         self.step = None
+        self.frame: Floats | None = None
         if step is not None or (endless & (plain | self._log | self.discrete.any())).any():
             size = np.where(self._log | (x == 0), 1.0, np.abs(x))
             self._reach = np.where(endless, size, _USUAL_STEP * (upper - lower))

@@ -77,6 +77,14 @@ class Trial:
         return np.frombuffer(self.key)
 
     @property
+    def raw(self) -> Floats:
+        """The residuals or else the value, then all that is limited, with no limit taken off."""
+        if (reading := self.reading) is None:
+            return np.array([self.value])
+        head = [self.value] if reading.residuals is None else reading.residuals
+        return np.concatenate([head, *reading.limited])
+
+    @property
     def told(self) -> bool:
         return self.order >= 0
 

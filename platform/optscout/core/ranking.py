@@ -28,7 +28,7 @@ class Estimate:
 
 
 class Ranking:
-    """`limits` holds the lows and highs for each of a reading's `limited` values.
+    """`limits` holds the lows and highs for each of a reading's `limited` values, with `names`.
 
     Attributes
     ----------
@@ -41,8 +41,13 @@ class Ranking:
         Under noise, the trials of each point.
     """
 
-    def __init__(self, limits: Sequence[tuple[Floats, Floats]] = (), noisy: bool = False) -> None:
-        self.limits, self.noisy, self.sizes = limits, noisy, (0, 0, 0)
+    def __init__(
+        self,
+        limits: Sequence[tuple[Floats, Floats]] = (),
+        noisy: bool = False,
+        names: Sequence[str] = (),
+    ) -> None:
+        self.limits, self.noisy, self.names, self.sizes = limits, noisy, names, (0, 0, 0)
         self.lowest: Trial | None = None
         self.repeats: dict[bytes, list[Trial]] = {}
         self._shape: tuple[int, ...] | None = None

@@ -92,8 +92,7 @@ def method(given: Any, policy: str | os.PathLike[str] | None, batch_size: int) -
     """A built-in optimizer's name, a user's as "file.py:function", or any optimizer itself."""
     name = str(given).lower()  # SciPy's users write "BFGS" and "Nelder-Mead".
     if name == "auto":
-        file = None if policy is None else str(path("policy", policy))
-        return Method(name, Auto(policy=file, batch_size=batch_size))
+        return Method(name, Auto(batch_size=batch_size))
     if callable(given):
         named = getattr(given, "func", given)
         found = Method(getattr(named, "__name__", type(named).__name__.lower()), given)

@@ -1,16 +1,18 @@
-"""A picture of a search: its values, its progress and its stages."""
+"""A picture of a search: its progress, its stages, and the value against each parameter."""
 
+import math
 import os
 from importlib.util import find_spec
 from itertools import cycle, groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from scipy.optimize import OptimizeResult
 
 from optscout.arrays import Floats
-from optscout.core.archive import Trial
-from optscout.core.ranking import Ranking
+from optscout.core.archive import Trial, points_of
+from optscout.core.ranking import Estimate, Ranking
+from optscout.core.space import Space
 from optscout.errors import InputError, OptscoutError
 from optscout.session import arguments, journal
 
@@ -19,7 +21,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _COLOURS = "#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#F0E442", "#0072B2", "#D55E00", "#999999"
-_MOST_BORDERS = 60
+_MOST_BORDERS, _MOST_PARAMETERS, _COLUMNS, _BINS = 60, 12, 4, 12
+_NOTHING = "there is nothing to draw: no evaluation has given a value"
+_GREY, _RED, _ORANGE = "#666666", "#C00000", "#E69F00"
+_Run: TypeAlias = tuple[list[Trial], Ranking, list[tuple[int, str]], Space]
 
 
 def plot(
@@ -33,16 +38,33 @@ def plot(
         raise OptscoutError("plot needs Matplotlib: pip install matplotlib")
     from matplotlib.figure import Figure
 
-    trials, ranking, stages = (
-        _of_result(source) if isinstance(source, dict) else _of_journal(source)
-    )
+    read = _of_result if isinstance(source, dict) else _of_journal
+    trials, ranking, stages, space = read(source)
     values = np.array([np.nan if trial.violation else trial.value for trial in trials])
     if np.isnan(values).all():
-        raise InputError("there is nothing to draw: no evaluation has given a value")
-    figure = Figure(figsize=(8, 5.5), layout="constrained")
-    above, below = figure.subplots(2, sharex=True, height_ratios=(3, 2))
-    _draw_values(above, below, values, _records(trials, ranking))
+        raise InputError(_NOTHING)
+    shown = np.flatnonzero(space.free)[:_MOST_PARAMETERS].tolist()
+    rows = math.ceil(len(shown) / _COLUMNS)
+    figure = Figure(figsize=(8, 5.5 + 2 * rows), layout="constrained")
+    grid = figure.add_gridspec(2 + rows, height_ratios=(3, 2, *[2] * rows))
+    above = figure.add_subplot(grid[0])
+    below = figure.add_subplot(grid[1], sharex=above)
+    above.tick_params(labelbottom=False)
+    records, best = _records(trials, ranking)
+    _draw_values(above, below, values, records)
     _draw_stages(above, below, stages)
+    if shown:
+        cells, panels = grid[2:].subgridspec(rows, math.ceil(len(shown) / rows)), list["Axes"]()
+        for place, i in enumerate(shown):
+            panels.append(axes := figure.add_subplot(cells[place], sharey=above))
+            axes.tick_params(labelleft=cells[place].is_first_col(), which="both")
+            _draw_parameter(axes, space, i, trials, best)
+        panels[0].set_ylabel("value")
+        for label in ("misses a limit", "mostly fails here"):
+            for artist in [a for p in panels for a in p.get_children() if a.get_label() == label][
+                1:
+            ]:
+                artist.set_label(None)
     legend = figure.legend(loc="outside lower center", ncols=4, frameon=False)
     for text in legend.get_texts():
         text.set_parse_math(False)
@@ -54,39 +76,81 @@ def plot(
     return figure
 
 
-def _of_result(result: OptimizeResult) -> tuple[list[Trial], Ranking, list[tuple[int, str]]]:
-    """The trials, what ranks them, and the number and name of each one's stage."""
+def _of_result(result: Any) -> _Run:
+    """The trials, what ranks them, the number and name of each one's stage, and their space."""
     if "history_stages" not in result:
         raise InputError("source must be a result of optscout's, or the path of a journal")
     stages = [(i, result.stages[i]["optimizer"]) for i in result.history_stages.tolist()]
-    return result.history.trials, result.history.ranking, stages
+    return result.history.trials, result.history.ranking, stages, result.history.explanation.space
 
 
-def _of_journal(source: object) -> tuple[list[Trial], Ranking, list[tuple[int, str]]]:
+def _of_journal(source: object) -> _Run:
     if (found := journal.read(arguments.path("source", source))) is None:
-        return [], Ranking(), []
-    _, archive, stages = found
-    return archive.told, archive.ranking, [(n, name or "stage not recorded") for n, name in stages]
+        raise InputError(_NOTHING)
+    question, archive, stages = found
+    named = [(n, name or "stage not recorded") for n, name in stages]
+    return archive.told, archive.ranking, named, question.space
 
 
-def _records(trials: list[Trial], like: Ranking) -> Floats:
-    """The best value after each trial, as the result would have had it."""
+def _records(trials: list[Trial], like: Ranking) -> tuple[Floats, Estimate]:
+    """The best value after each trial, as the result would have had it, and the last best point."""
     ranking, records = Ranking(like.limits, like.noisy), []
     ranking.sizes = like.sizes
     for trial in trials:
         ranking.add(trial, [])
         records.append(ranking.record)
-    return np.where(np.isfinite(records), records, np.nan)
+    assert ranking.best is not None
+    return np.where(np.isfinite(records), records, np.nan), ranking.best
+
+
+def _draw_parameter(
+    axes: "Axes", space: Space, i: int, trials: list[Trial], best: Estimate
+) -> None:
+    """The values against one parameter. Where most evaluations failed, it is shaded."""
+    x, values = points_of(trials, len(space.lower))[:, i], np.array([t.value for t in trials])
+    failed, missed = np.isnan(values), np.array([trial.violation > 0 for trial in trials])
+    limits, dense = axes.get_ylim(), len(x) > 2000
+    axes.plot(x[~missed], values[~missed], ".", color=_GREY, markersize=3, rasterized=dense)
+    if missed.any():
+        axes.plot(
+            x[missed], values[missed], ".", color=_ORANGE, markersize=3, zorder=1,
+            rasterized=dense, label="misses a limit",
+        )  # fmt: skip
+    axes.plot(best.trials[0].x[i], best.value, "o", color="black", markerfacecolor="none")
+    if failed.any():
+        top = axes.get_xaxis_transform()
+        axes.plot(
+            x[failed], np.full(failed.sum(), 0.96), "x", color=_RED, markersize=3, transform=top
+        )
+        edges = (np.geomspace if space.log[i] else np.linspace)(x.min(), x.max(), _BINS + 1)
+        if space.whole[i] and not space.log[i] and np.ptp(x) < 2 * _BINS:
+            edges = np.arange(x.min() - 0.5, x.max() + 1)
+        bad, every = (np.histogram(each, edges)[0] for each in (x[failed], x))
+        if bands := [(edges[j], edges[j + 1] - edges[j]) for j in np.flatnonzero(2 * bad > every)]:
+            axes.broken_barh(
+                bands, (0, 1), transform=top, facecolor=(_RED, 0.12), label="mostly fails here"
+            )
+    axes.set(xscale="log" if space.log[i] else "linear", ylim=limits)
+    axes.set_xlabel(space.names[i] if space.names else f"x[{i}]", parse_math=False)
+    axes.tick_params(axis="x", which="both", labelsize=8)
+    if i in space.choices:
+        names = [str(each)[:14] for each in space.choices[i]]
+        axes.set_xticks(range(len(names)), names, parse_math=False, rotation=30, ha="right")
+        axes.set_xlim(-0.5, len(names) - 0.5)
+    elif space.log[i]:
+        axes.tick_params(axis="x", which="minor", labelbottom=bool(x.max() < 3 * x.min()))
+    else:
+        axes.locator_params(axis="x", nbins=4, integer=bool(space.whole[i]))
 
 
 def _draw_values(above: "Axes", below: "Axes", values: Floats, best: Floats) -> None:
     counts, failed = np.arange(1, len(values) + 1), np.isnan(values)
     least = np.nanmin(values) if np.isnan(best[-1]) else best[-1]
-    above.plot(counts, values, ".", color="#666666", markersize=3, label="evaluation")
+    above.plot(counts, values, ".", color=_GREY, markersize=3, label="evaluation")
     above.step(counts, best, where="post", color="black", label="best so far")
     if failed.any():
         above.plot(
-            counts[failed], np.full(failed.sum(), 0.97), "x", color="#C00000", markersize=4,
+            counts[failed], np.full(failed.sum(), 0.97), "x", color=_RED, markersize=4,
             transform=above.get_xaxis_transform(), label="failed",
         )  # fmt: skip
     top = max(np.nanquantile(values, 0.9), np.fmax.reduce(best))
@@ -98,7 +162,7 @@ def _draw_values(above: "Axes", below: "Axes", values: Floats, best: Floats) -> 
     title = f"Best value {least:.8g}, at evaluation {(best == least).argmax() + 1} of {len(values)}"
     above.set(title=title, ylabel="value")
     gaps = np.where(values > least, values - least, np.nan)
-    below.plot(counts, gaps, ".", color="#666666", markersize=3)
+    below.plot(counts, gaps, ".", color=_GREY, markersize=3)
     below.step(counts, np.where(best > least, best - least, np.nan), where="post", color="black")
     below.set(xlabel="evaluations", ylabel="above the best value", xlim=(0.5, len(values) + 0.5))
     below.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]

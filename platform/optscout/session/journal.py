@@ -365,7 +365,7 @@ def _described(question: Question) -> dict[str, Any]:
         "integer": space.whole,
         "log": space.log,
         "values": {space.names[i]: values for i, values in space.values.items()},
-        "choices": {space.names[i]: [*map(_label, each)] for i, each in space.choices.items()},
+        "choices": {space.names[i]: [*map(label, each)] for i, each in space.choices.items()},
         "linear": polytope and [polytope.matrix, *pair(Limit("", polytope.low, polytope.high))],
         "constraints": [pair(each) for each in question.constraints],
         "limits": {each.name: pair(each) for each in question.limits},
@@ -375,7 +375,7 @@ def _described(question: Question) -> dict[str, Any]:
     }
 
 
-def _label(choice: object) -> object:
+def label(choice: object) -> object:
     """A category in a form that is the same in every process."""
     if choice is None or isinstance(choice, str | int | float):
         return choice

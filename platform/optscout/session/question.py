@@ -109,9 +109,8 @@ class Question:
         return bool(self.residuals or self.constraints or self.limits)
 
     def ranking(self) -> Ranking:
-        return Ranking(
-            [(each.low, each.high) for each in self.constraints + self.limits], self.noisy
-        )
+        every = self.constraints + self.limits
+        return Ranking([(c.low, c.high) for c in every], self.noisy, [c.name for c in every])
 
     def read(
         self, x: Floats, returned: Any, demand: str, told: Sequence[object] | None = None

@@ -13,6 +13,8 @@ from optscout.auto.loop import Loop, Stage, Stop
 from optscout.core.archive import Archive, Trial, points_of
 from optscout.core.ranking import Ranking
 from optscout.core.space import Space
+from optscout.session.explain import summary
+from optscout.session.explain.explanation import Explanation
 
 
 class _Pair(NamedTuple):
@@ -28,6 +30,51 @@ class History(_Pair):
 
     trials: list[Trial]
     ranking: Ranking
+    explanation: Explanation
+
+
+class Result(OptimizeResult):  # type: ignore[misc]
+    """It explains itself from its `history`, when one of these fields is first read.
+
+    Attributes
+    ----------
+    jac, covariance : ndarray of shapes (m, d) and (d, d)
+        With residuals: their derivatives at `x`, and the covariance as `curve_fit` gives it.
+    errors : ndarray of shape (d,), or dict
+        The parameters' standard errors.
+    minima : list of (x, fun)
+    sensitivity : Sensitivity
+    notes : dict
+        By field, why it holds NaN or infinity, or what else to know of it.
+    """
+
+    def __missing__(self, name: str) -> Any:
+        if name not in self._explained():
+            raise KeyError(name)
+        explanation = self["history"].explanation
+        if name == "errors":
+            return explanation.shown(np.sqrt(explanation.covariance.diagonal()))
+        if name == "notes":
+            fields = [each for each in self._explained()[:-1] if self[each] is not None]
+            return {k: "; ".join(explanation.notes[k]) for k in fields if k in explanation.notes}
+        return getattr(explanation, name)
+
+    def __dir__(self) -> list[str]:
+        return [*self, *self._explained()]
+
+    def __repr__(self) -> str:
+        if not self._explained():
+            return str(super().__repr__())
+        return summary.as_text(self, self["history"].explanation)
+
+    def _repr_html_(self) -> str | None:
+        return summary.as_html(self, self["history"].explanation) if self._explained() else None
+
+    def _explained(self) -> list[str]:
+        if not hasattr(self.get("history"), "explanation"):
+            return []
+        of_a_fit = ["jac", "covariance", "errors"] * ("residuals" in self)
+        return [*of_a_fit, "sensitivity", "minima", "notes"]
 
 
 def ending(stop: Stop | None, outcome: str) -> str:
@@ -58,7 +105,7 @@ def in_full(
     With `as_asked`, it is as if the values had come in the order in which the search asked.
     """
     archive, space, ranking = loop.archive, loop.brief.space, loop.archive.ranking
-    result, best, words = so_far(archive, space), ranking.best, ending(stop, loop.outcome)
+    result, best, words = Result(so_far(archive, space)), ranking.best, ending(stop, loop.outcome)
     paid = archive.told[archive.given :]
     paid = sorted(paid, key=lambda trial: trial.id) if as_asked else paid
     stages, numbers = _stages(loop, paid, earlier, words)
@@ -86,8 +133,10 @@ def in_full(
         [space.shown(x) for x in points] if space.names else points,
         np.array([trial.value for trial in paid], dtype=float),
     )
-    history.trials, history.ranking = paid, Ranking(ranking.limits, ranking.noisy)
+    history.trials, history.ranking = paid, Ranking(ranking.limits, ranking.noisy, ranking.names)
     history.ranking.sizes = ranking.sizes
+    told, chosen = archive.told[: archive.given] + paid, best.trials[0] if best else None
+    history.explanation = Explanation(told, chosen, space, history.ranking)
     result.update(
         success=best is not None and not best.violation,
         message=f"{words[0].upper()}{words[1:]}.",
@@ -102,11 +151,11 @@ def in_full(
 
 def _mean(trials: list[Trial], name: str) -> Any:
     """An output's mean over repeats, or its first value where it has none."""
-    values = [trial.reading.outputs.get(name) for trial in trials if trial.reading]
+    values: list[Any] = [trial.reading.outputs.get(name) for trial in trials if trial.reading]
     numeric = all(type(each) in (int, float, np.ndarray) for each in values)
     if len(values) == 1 or not numeric or len({np.shape(each) for each in values}) > 1:
         return values[0].copy() if isinstance(values[0], np.ndarray) else values[0]
-    mean = values[0] + np.mean(np.subtract(values, values[0]), axis=0)  # type: ignore[arg-type]
+    mean = values[0] + np.mean(np.subtract(values, values[0]), axis=0)
     return mean if mean.ndim else float(mean)
 
 

@@ -16,13 +16,13 @@ from scipy.optimize import Bounds, OptimizeResult
 
 from optscout.arrays import Floats
 from optscout.auto.loop import Brief, Loop, Stage, Stop
-from optscout.auto.optimizer import Auto
 from optscout.core.archive import Archive, Reading, Trial, key_of, points_of
 from optscout.core.values import SINGLE
 from optscout.errors import InputError, OptscoutError
 from optscout.optimizers.base import Optimizer
 from optscout.session import arguments, result
 from optscout.session.journal import Entry, Journal, restore
+from optscout.session.learn.learn import policy_for
 from optscout.session.progress import progress_bar
 from optscout.session.question import Question
 
@@ -88,9 +88,9 @@ class Session:
             question.seeded,
             arguments.number("target", target),
             arguments.number("tol", tol, 0),
+            None if policy is None else policy_for(policy, space, journal),
+            question.context,
         )
-        if isinstance(self._method.optimizer, Auto):
-            self._brief = self._method.optimizer.briefed(self._brief, question.noisy)
         self._rng, self._data = arguments.generator(seed), arguments.data(data, question)
         self._callback, self._lock, self._process = callback, RLock(), os.getpid()
         self._closed = self._begun = self._rounds = False

@@ -1,4 +1,4 @@
-"""The policy that `learn` writes: where earlier solutions lie, in the user's units."""
+"""The policy that `learn` writes: what each earlier problem has to teach, oldest first."""
 
 import hashlib
 import json
@@ -6,7 +6,9 @@ import re
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, model_validator
+
+from optscout.arrays import Floats
 
 Number = Annotated[float, Field(allow_inf_nan=False, ge=-1e300, le=1e300)]
 Point = Annotated[list[Number], Field(min_length=1)]
@@ -16,60 +18,76 @@ class _Part(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class Basin(_Part):
-    """Earlier problems whose solutions are neighbours.
+class Earlier(_Part):
+    """One problem. Points are in the user's units, with a category as its place in `choices`.
 
     Attributes
     ----------
-    centre : list of d floats
-        Where a search of this basin begins.
-    solutions, values : lists of shapes (n, d) and (n,)
-        Each problem's best evaluation.
+    basin : int
+        The same for problems whose solutions are neighbours, and have the same categories.
+    x, value : list of d floats, float
+        Its result.
+    noise, rise : float
+        The deviation of one evaluation, and the usual rise as far from `x` as other solutions lie.
     curvature : list of shape (d, d), optional
-        Their typical Hessian. A coordinate whose curvature is unknown has zeros.
+        The Hessian in the policy's coordinates. One whose curvature is unknown has zeros.
+    points, outputs : lists of shapes (n, d) and (n, m)
+        Some evaluations, the best first: the residuals or else the value, then all that is limited.
     """
 
-    centre: Point
-    solutions: list[Point] = Field(min_length=1)
-    values: list[Number]
+    basin: NonNegativeInt
+    x: Point
+    value: Number
+    context: dict[str, Number] = {}
+    noise: Number = 0.0
+    rise: Number = 0.0
     curvature: list[Point] | None = None
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        d = len(self.centre)
-        if any(len(x) != d for x in self.solutions):
-            raise ValueError(f"each of the solutions needs {d} coordinates, like the centre")
-        if len(self.values) != len(self.solutions):
-            raise ValueError("there must be as many values as solutions")
-        if self.curvature is not None:
-            if [len(row) for row in self.curvature] != [d] * d:
-                raise ValueError(f"the curvature must have {d} rows of {d} numbers")
-            known = np.any(self.curvature, axis=0) | np.any(self.curvature, axis=1)
-            h = np.array(self.curvature)[np.ix_(known, known)]
-            with np.errstate(all="ignore"):
-                h = h / (scale := np.sqrt(h.diagonal())) / scale[:, None]
-            if not (np.allclose(h, h.T) and (np.linalg.eigvalsh(h) > 0).all()):
-                raise ValueError("the curvature must be symmetric and positive definite")
-        return self
+    points: list[Point] = []
+    outputs: list[Point] = []
 
 
 class Prior(_Part):
-    """`opening` is the kind of search that paid on the earlier problems."""
+    """Its coordinates are the user's, or their logarithms where `log` says so.
 
-    optscout_policy: Literal[2]
+    Attributes
+    ----------
+    step : list of d floats
+        A short step in each of them, for where the solutions show no spread.
+    residuals, limited : int, dict
+        How many residuals the `outputs` hold, and how many values of each constraint or limit.
+    """
+
+    optscout_policy: Literal[3] = 3
     provenance: dict[str, Any]
-    opening: Literal["descent", "population"]
-    basins: list[Basin] = Field(min_length=1)
+    names: list[str] = []
+    choices: dict[str, list[Any]] = {}
+    log: list[bool] = Field(min_length=1)
+    step: list[Annotated[Number, Field(gt=0)]]
+    residuals: NonNegativeInt = 0
+    limited: dict[str, NonNegativeInt] = {}
+    problems: list[Earlier] = Field(min_length=1)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if len({len(basin.centre) for basin in self.basins}) > 1:
-            raise ValueError("its basins differ in dimension")
+        d, m = len(self.log), max(self.residuals, 1) + sum(self.limited.values())
+        if len(self.step) != d or len(self.names) not in (0, d) or self.choices.keys() - self.names:
+            raise ValueError(f"`step`, `names` and `choices` must suit its {d} coordinates")
+        for each in self.problems:
+            if any(len(x) != d for x in (each.x, *each.points, *(each.curvature or ()))):
+                raise ValueError(f"each point and row of a curvature needs {d} coordinates")
+            if [len(y) for y in each.outputs] != [m] * len(each.points):
+                raise ValueError(f"each of the points needs {m} outputs")
+            if (np.array([each.x, *each.points])[:, self.log] <= 0).any():
+                raise ValueError("a coordinate on a log scale must be positive")
+            if each.curvature is not None and not is_curvature(np.array(each.curvature)):
+                raise ValueError("a curvature must be symmetric and positive definite")
         return self
 
-    @property
-    def dimension(self) -> int:
-        return len(self.basins[0].centre)
+    def inward(self, points: Any) -> Floats:
+        return logged(points, self.log)
+
+    def outward(self, u: Floats) -> Floats:
+        return np.asarray(np.exp(u, out=u.copy(), where=self.log))
 
     def digest(self) -> str:
         """Changes with what was learned, but not with the provenance."""
@@ -82,3 +100,16 @@ class Prior(_Part):
         return (
             re.sub(r"\[\n[-+.,\de\s]+]", lambda m: json.dumps(json.loads(m[0])), spread_out) + "\n"
         )
+
+
+def logged(points: Any, log: Any) -> Floats:
+    x = np.array(points, dtype=float)
+    return np.asarray(np.log(np.maximum(x, 1e-150), out=x, where=log))
+
+
+def is_curvature(h: Floats) -> bool:
+    if h.shape != h.T.shape or not (known := h.any(axis=0) | h.any(axis=1)).any():
+        return False
+    with np.errstate(all="ignore"):
+        h = (h := h[np.ix_(known, known)]) / (scale := np.sqrt(h.diagonal())) / scale[:, None]
+    return bool(np.allclose(h, h.T) and (np.linalg.eigvalsh(h) > 0).all())

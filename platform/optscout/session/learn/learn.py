@@ -1,25 +1,25 @@
-"""`learn`: a policy from the journals or the workspace of earlier problems."""
+"""`learn`: a policy from earlier problems. `policy=` learns likewise from a folder of journals."""
 
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any
 
 import numpy as np
 
-from optscout.auto.prior.file import Prior
+from optscout.auto.policy import FILE_NAME, Policy, load
+from optscout.auto.prior.file import Earlier, Prior
+from optscout.core.space import Space
 from optscout.errors import DataWarning, InputError
-from optscout.session import arguments
-from optscout.session.learn.basins import basins
+from optscout.optimizers.quiet import ONE_THREAD, Quiet
+from optscout.session import arguments, journal
+from optscout.session.learn.digest import digest, in_space_of, place_of
 from optscout.session.learn.report import report
-from optscout.session.learn.sources import Earlier, from_journal, from_workspace
-
-Location: TypeAlias = str | os.PathLike[str]
-
-_POPULATION_SHARE = 0.5  # Of the problems, from which a population opens the search.
+from optscout.session.learn.sources import Solved, from_journal, from_optuna, from_workspace
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,9 +27,14 @@ class LearnedPolicy:
     """What `learn` found. Printing it shows the `report`."""
 
     _prior: Prior
-    report: str
+    _problems: list[Solved]
 
-    def save(self, path: Location) -> None:
+    @cached_property
+    def report(self) -> str:
+        with Quiet():
+            return report(self._prior, self._problems)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
         """Write the file that `policy=` takes. Only an earlier policy is overwritten."""
         file = arguments.path("path", path)
         try:
@@ -44,14 +49,14 @@ class LearnedPolicy:
         return self.report
 
 
-def learn(sources: Location | Iterable[Location]) -> LearnedPolicy:
+def learn(sources: Any) -> LearnedPolicy:
     """Learn from earlier problems of one kind how to solve the next. It evaluates nothing.
 
     Parameters
     ----------
-    sources : path, or iterable of paths
-        Journals of `minimize` or `Session`, folders of them (`*.jsonl`), or workspaces. All must
-        have the same coordinates, in the same order and units. Their bounds may differ.
+    sources : path or optuna.Study, or an iterable of them, oldest first
+        Journals of `minimize` or `Session`, folders of them (`*.jsonl`), workspaces, or studies.
+        All need the same parameters in the same units. Their bounds may differ.
 
     Returns
     -------
@@ -63,60 +68,146 @@ def learn(sources: Location | Iterable[Location]) -> LearnedPolicy:
     DataWarning
         For each source in which no evaluation worked. It is left out.
     """
-    with np.errstate(all="ignore"):
-        problems, skipped = _read(sources)
-        if not problems:
+    found = _read(sources)
+    problems = [problem for _, held in found for problem in held]
+    skipped = [name for name, held in found if not held]
+    if not problems:
+        raise InputError(f"there is nothing to learn from: no evaluation worked in {skipped[0]}")
+    for other in problems:
+        if not _alike(_parameters(other.space), _parameters((last := problems[-1]).space)):
             raise InputError(
-                f"there is nothing to learn from: no evaluation worked in {skipped[0]}"
+                f"one policy serves one set of parameters, but {other.source} has "
+                f"{_told(*_parameters(other.space))} and {last.source} has "
+                f"{_told(*_parameters(last.space))}; learn from each kind apart"
             )
-        first = problems[0]
-        for other in problems:
-            if len(other.x) != len(first.x):
-                raise InputError(
-                    f"one policy serves one dimension, but {first.source} has {len(first.x)} "
-                    f"coordinates and {other.source} has {len(other.x)}; learn from each kind apart"
-                )
-        for source in skipped:
-            warnings.warn(f"{source} is left out: no evaluation worked", DataWarning, stacklevel=2)
-        populous = np.mean([problem.by_population for problem in problems]) > _POPULATION_SHARE
-        prior = Prior(
-            optscout_policy=2,
-            provenance={
-                "learned": datetime.now(UTC).isoformat(timespec="seconds"),
-                "problems": [
-                    {"source": p.source, "evaluations": p.evaluations, "solved_by": p.solver}
-                    for p in problems
-                ],
-                "left_out": skipped,
-            },
-            opening="population" if populous else "descent",
-            basins=basins(problems),
+    for source in skipped:
+        warnings.warn(f"{source} is left out: no evaluation worked", DataWarning, stacklevel=2)
+    return _learned(problems, skipped)
+
+
+def policy_for(given: Any, space: Space, own: Any) -> Policy | Prior | None:
+    """What `policy=` names, for a problem in `space` whose journal is `own`."""
+    path, own = arguments.path("policy", given), own and arguments.path("journal", own)
+    if own and not path.exists() and own.parent.resolve() == path.resolve():
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot make the folder {path}: {error.strerror}") from error
+    exported = any((path / name).is_file() for name in (FILE_NAME, "selector.npz"))
+    policy = load(str(path)) if exported or not path.is_dir() else None
+    if isinstance(policy, Policy):
+        return policy
+    if path.is_dir() and (problems := _before(own, path, space)):
+        policy = _learned(problems, [])._prior
+    if policy is not None and not _alike(
+        theirs := (len(policy.log), policy.names, sorted(policy.choices)), _parameters(space)
+    ):
+        raise InputError(
+            f"the policy {path} was learned on {_told(*theirs)}, "
+            f"but this problem has {_told(*_parameters(space))}"
         )
-        return LearnedPolicy(prior, report(prior, problems))
+    return policy and _aligned(policy, space)
 
 
-def _read(sources: Location | Iterable[Location]) -> tuple[list[Earlier], list[str]]:
-    """The problems, and the sources that hold none. A source that is named twice counts once."""
+def _before(own: Path | None, folder: Path, space: Space) -> list[Solved]:
+    """The problems that began before `own` did, so that a run resumes with what it knew."""
+    problems, unused = list[Solved](), []
+    for file in _journals(folder, own):
+        try:
+            found = from_journal(file)
+        except InputError as error:
+            unused.append(str(error))
+            continue
+        if found and not _alike(theirs := _parameters(found[0].space), _parameters(space)):
+            unused.append(f"{file} has {_told(*theirs)}")
+        else:
+            problems += found
+    if unused:
+        more = f" (and {len(unused) - 1} more)" * (len(unused) > 1)
+        warnings.warn(f"the policy leaves out a file: {unused[0]}{more}", DataWarning, stacklevel=5)
+    return problems
+
+
+def _learned(problems: list[Solved], skipped: list[str]) -> LearnedPolicy:
+    names, choices = problems[-1].space.names, dict[str, list[Any]]()
+    problems = [in_space_of(each, names, choices) for each in problems]
+    provenance = {
+        "learned": datetime.now(UTC).isoformat(timespec="seconds"),
+        "problems": [{"source": p.source, "evaluations": p.evaluations} for p in problems],
+        "left_out": skipped,
+    }
+    with Quiet(), ONE_THREAD:
+        return LearnedPolicy(digest(problems, provenance), problems)
+
+
+def _aligned(prior: Prior, space: Space) -> Prior | None:
+    """With parameters and categories in the order of `space`, less problems that it rules out."""
+    if not (prior.names and space.names):
+        return prior
+    order = [prior.names.index(name) for name in space.names]
+    places = {
+        i: [place_of(c, [*map(journal.label, own)]) for c in prior.choices[space.names[i]]]
+        for i, own in space.choices.items()
+    }
+
+    def moved(x: list[float]) -> list[float]:
+        return [places[i][int(x[j])] if i in places else x[j] for i, j in enumerate(order)]
+
+    def turned(each: Earlier) -> Earlier:
+        h = each.curvature and np.array(each.curvature)[np.ix_(order, order)].tolist()
+        points = [*map(moved, each.points)]
+        return each.model_copy(update={"x": moved(each.x), "points": points, "curvature": h})
+
+    problems = [p for p in map(turned, prior.problems) if all(p.x[i] >= 0 for i in places)]
+    update = {key: [getattr(prior, key)[j] for j in order] for key in ("names", "log", "step")}
+    return prior.model_copy(update=update | {"problems": problems}) if problems else None
+
+
+_Parameters = tuple[int, Sequence[str], list[str]]  # Their number, names, and those with choices.
+
+
+def _parameters(space: Space) -> _Parameters:
+    return len(space.lower), space.names, sorted(space.names[i] for i in space.choices)
+
+
+def _alike(one: _Parameters, other: _Parameters) -> bool:
+    """Parameters without names go by their order."""
+    named = not (one[1] and other[1]) or set(one[1]) == set(other[1])
+    return one[0] == other[0] and one[2] == other[2] and named
+
+
+def _told(count: int, names: Sequence[str], categorical: list[str]) -> str:
+    listed = ", ".join(name + " (choices)" * (name in categorical) for name in names)
+    return f"the parameters {listed}" if names else f"{count} coordinate{'s' * (count > 1)}"
+
+
+def _read(sources: Any) -> list[tuple[str, list[Solved]]]:
+    """Each source's name and problems. One that is named twice counts once."""
     several = isinstance(sources, Iterable) and not isinstance(sources, str | bytes)
-    found: dict[object, tuple[str, list[Earlier]]] = {}
-    for given in sources if several else [sources]:  # type: ignore[union-attr]
+    found: dict[object, tuple[str, list[Solved]]] = {}
+    for given in sources if several else [sources]:
+        if hasattr(given, "get_trials"):
+            found[id(given), given.study_name] = (
+                f"the study {given.study_name!r}",
+                from_optuna(given),
+            )
+            continue
         path = arguments.path("each source", given)
         if "://" in str(given):
             found[given] = str(given).rpartition("@")[2], from_workspace(str(given))
         elif (path / "optscout.json").is_file():
             found[path.resolve()] = str(path), from_workspace(str(path))
+        elif not (files := _journals(path, None) if path.is_dir() else [path]):
+            raise InputError(f"{path} is not a workspace, and holds no journal (*.jsonl)")
         else:
-            for file in _journals(path):
-                problem = from_journal(file)
-                found[file.resolve()] = str(file), [problem] if problem else []
+            found |= {file.resolve(): (str(file), from_journal(file)) for file in files}
     if not found:
         raise InputError("learn needs at least one journal or workspace")
-    problems = [problem for _, held in found.values() for problem in held]
-    return problems, [name for name, held in found.values() if not held]
+    return list(found.values())
 
 
-def _journals(path: Path) -> list[Path]:
-    files = sorted(path.glob("[!.]*.jsonl")) if path.is_dir() else [path]
-    if not files:
-        raise InputError(f"{path} is not a workspace, and holds no journal (*.jsonl)")
-    return files
+def _journals(folder: Path, own: Path | None) -> list[Path]:
+    """In the order in which they began, up to `own`."""
+    last = np.inf if own is None else journal.began(own)
+    timed = sorted((journal.began(file), file) for file in folder.glob("[!.]*.jsonl"))
+    return [file for time, file in timed if time < last]

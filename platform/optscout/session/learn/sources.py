@@ -1,109 +1,138 @@
-"""What one earlier problem has to teach, from its journal or from a workspace's runs."""
+"""An earlier problem as it is read: from its journal, a workspace or an Optuna study."""
 
 import math
 from dataclasses import dataclass
 from importlib import import_module
+from numbers import Real
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from optscout.arrays import Floats
-from optscout.catalog import KINDS
-from optscout.core.archive import points_of
+from optscout.core.archive import Archive, Reading, key_of, points_of
+from optscout.core.space import Space
+from optscout.errors import InputError
 from optscout.optimizers.local.axes import HUGE
 from optscout.session import journal
-from optscout.session.learn.curvature import hessian
+from optscout.session.question import Limit, Question
 
-_NEARLY = 1e-4  # Of the way from the first values to the best: a stage that gets so close has paid.
-_POPULATIONS = {"gp-cma-es", "saacm-es", "l-shade"}
-_LOCAL_FAMILIES = {"quasi-newton", "trust-region", "line-search", "portfolio"}
+_MOST_TRIALS = 1000  # Of one problem, beside its first.
 
 
 @dataclass(frozen=True, eq=False)
-class Earlier:
+class Solved:
     """One problem.
 
     Attributes
     ----------
-    x, value : ndarray of shape (d,), float
-        Its best evaluation.
-    solver : str
-        The stage or optimizer that got there, if that is known.
-    by_population : bool
-        Whether that one samples a population, rather than descends.
-    curvature : ndarray of shape (d, d), optional
-        The Hessian at `x`.
-    reach : float
-        The rise from `value` up to which the Hessian describes the function.
+    points, values, outputs : ndarray of shapes (n, d), (n,) and (n, m)
+        Its result, and then evaluations that worked, in their order.
+    shape : tuple
+        The number of residuals, and the name and length of all that is limited.
+    noise : float
+        The deviation of one evaluation.
+    binds : bool
+        Whether a limit kept it from lower values.
+    cold : bool
+        Whether its search had no policy.
     """
 
     source: str
+    space: Space
+    context: dict[str, float]
     evaluations: int
-    x: Floats
-    value: float
-    solver: str
-    by_population: bool
-    curvature: Floats | None = None
-    reach: float = 0.0
+    points: Floats
+    values: Floats
+    outputs: Floats
+    shape: tuple[int, tuple[tuple[str, int], ...]] = (0, ())
+    noise: float = 0.0
+    binds: bool = False
+    cold: bool = True
 
 
-def from_journal(path: Path) -> Earlier | None:
-    """None if no feasible evaluation worked. It takes no lock, so the run may still be going on."""
+def from_journal(path: Path) -> list[Solved]:
+    """It takes no lock, so the run may still be going on."""
     if (found := journal.read(path)) is None:
-        return None
+        return []
     question, archive, stages = found
-    best, trials = archive.ranking.best, archive.told
-    if best is None or best.violation or not abs(best.value) < HUGE:
-        return None
-    works = [t for t in trials if abs(t.value) < HUGE and not t.violation]
-    x, value = best.trials[0].x, best.value
-    points, values = points_of(works, len(x)), np.array([trial.value for trial in works])
-    offsets, rises = points - x, values - value
-    near = rises <= _NEARLY * np.median(rises[: 2 * len(x) + 1])
-    solver = stages[works[int(near.argmax())].id][1]
-    # Whole numbers are held near the best point, and so is a coordinate that presses on a bound.
-    whole = (points == np.rint(points)).all(axis=0)
-    pressed = (x == points.min(axis=0)) | (x == points.max(axis=0))
-    rounding = archive.precision.epsilon * abs(value)
-    h = None if question.noisy else hessian(offsets, rises, rounding, ~whole & ~pressed)
-    reach = 0.0 if h is None else _reach(h, offsets, rises)
-    return Earlier(str(path), len(trials), x, value, solver, _is_population(solver), h, reach)
+    return _solved(str(path), question, archive, all(name != "forecast" for _, name in stages))
 
 
-def from_workspace(location: str) -> list[Earlier]:
-    """Each problem's best run. A workspace keeps no other points, so the curvature is unknown."""
+def from_workspace(location: str) -> list[Solved]:
+    """Each problem's best run. A workspace keeps no other points."""
     runs, found = import_module("optscout").load(location, allow_incomplete=True).runs, []
     runs = runs[runs["best_x"].notna() & (runs["trace_values"].str.len() > 0)]
     for problem, rows in runs.groupby(["suite", "function", "dimension", "instance"], dropna=False):
         ends = np.array([trace[-1] for trace in rows["trace_values"]])
-        value, best = float(ends.min()), rows.iloc[int(ends.argmin())]
-        goal = value + _NEARLY * (np.median([trace[0] for trace in rows["trace_values"]]) - value)
-        spent = [
-            run.trace_evaluations[int(np.argmax(run.trace_values <= goal))]
-            if end <= goal
-            else run.budget
-            for run, end in zip(rows.itertuples(), ends, strict=True)
-        ]
-        totals = rows.assign(spent=spent, hit=ends <= goal).groupby("algorithm")[["spent", "hit"]]
-        solver = (totals.sum()["spent"] / totals.sum()["hit"]).idxmin()  # The least ERT.
-        kind = rows.loc[rows["algorithm"] == solver, "optimizer"].iloc[0]
-        source = "{}: {} {} in {}-D, instance {}".format(location, *problem)
-        evaluations, x = int(rows["evaluations"].sum()), np.array(best["best_x"], dtype=float)
-        if abs(value) < HUGE:
-            found.append(Earlier(source, evaluations, x, value, solver, _is_population(kind)))
+        x, value = (
+            np.array(rows.iloc[ends.argmin()]["best_x"], dtype=float),
+            ends.min(keepdims=True),
+        )
+        source = "{}: {} {} in {}-D, instance {}".format(location.rpartition("@")[2], *problem)
+        none, reach = np.zeros(len(x), dtype=bool), 10 * np.abs(x).max() or 1.0
+        space, spent = Space(x - reach, x + reach, none, none), int(rows["evaluations"].sum())
+        if abs(value[0]) < HUGE:
+            found.append(Solved(source, space, {}, spent, x[None], value, value[None]))
     return found
 
 
-def _is_population(name: str) -> bool:
-    return name in _POPULATIONS or (name in KINDS and KINDS[name].family not in _LOCAL_FAMILIES)
+def from_optuna(study: Any) -> list[Solved]:
+    """The parameters that all complete trials share. Its numeric `user_attrs` are the context."""
+    name = f"the study {study.study_name!r}"
+    if len(study.directions) > 1:
+        raise InputError(f"{name} has several objectives, and learn takes one")
+    trials = [t for t in study.get_trials(deepcopy=False) if t.state.name == "COMPLETE"]
+    if not trials:
+        return []
+    tables = {}
+    for key in trials[-1].params:
+        kinds = [trial.distributions.get(key) for trial in trials]
+        if all(hasattr(kind, "choices") for kind in kinds):
+            tables[key] = {"choices": kinds[-1].choices}  # Optuna lets none of them change.
+        elif None not in kinds:
+            ends = min(kind.low for kind in kinds), max(kind.high for kind in kinds)
+            tables[key] = {"bounds": ends, "log": kinds[-1].log, "integer": type(ends[0]) is int}
+    if not tables:
+        raise InputError(f"the trials of {name} have no parameter in common")
+    space, sign = Space.named(tables), -1 if study.direction.name == "MAXIMIZE" else 1
+    limited = [np.array([c[k] for k in sorted(c)]) for c in (t.constraints for t in trials)]
+    limits = (Limit("constraints[0]", np.array([-math.inf]), np.zeros(1)),)
+    attributes = study.user_attrs.items()
+    context = {k: float(v) for k, v in attributes if isinstance(v, Real) and math.isfinite(v)}
+    question = Question(space, limits * any(map(len, limited)), context=context)
+    archive, size = Archive(question.ranking()), max(map(len, limited))
+    for trial, c in zip(trials, limited, strict=True):
+        if len(c) == size:
+            x = space.array(name, {key: trial.params[key] for key in tables})
+            reading = Reading(sign * trial.value, limited=(c,) * bool(size))
+            archive.tell(archive.add(key_of(x)), reading)
+    return _solved(name, question, archive, True)
 
 
-def _reach(h: Floats, offsets: Floats, rises: Floats) -> float:
-    """The least predicted rise from which several points in a row lie far below the prediction."""
-    predicted = np.einsum("ij,jk,ik->i", offsets, h, offsets) / 2
-    order = np.flatnonzero(predicted > 1e-6 * np.median(rises[: 2 * len(h) + 1]))
-    order = order[np.argsort(predicted[order])]
-    low = np.convolve(rises[order] < 0.3 * predicted[order], np.ones(5)) >= 3
-    return (
-        float(predicted[order[min(int(low.argmax()), len(order) - 1)]]) if low.any() else math.inf
-    )
+def _solved(source: str, question: Question, archive: Archive, cold: bool) -> list[Solved]:
+    """Nothing, unless a feasible evaluation worked."""
+    ranking = archive.ranking
+    if (best := ranking.best) is None or best.violation or not abs(best.value) < HUGE:
+        return []
+    first, works = best.trials[0], [t for t in archive.told if abs(t.value) < HUGE]
+    if len(rest := works[_MOST_TRIALS:]):
+        works[_MOST_TRIALS:] = sorted(rest, key=lambda trial: trial.value)[:_MOST_TRIALS]
+    trials = [first, *works]
+    sizes = map(len, first.reading.limited if first.reading else ())
+    noise = ranking.deviations() if question.noisy else None
+    return [
+        Solved(
+            source,
+            question.space,
+            question.context,
+            len(archive.told),
+            points_of(trials, len(first.x)),
+            np.array([best.value, *(trial.value for trial in works)]),
+            np.array([trial.raw for trial in trials]),
+            (ranking.sizes[0], tuple(zip(ranking.names, sizes, strict=True))),
+            0.0 if noise is None else float(noise[0]),
+            any(trial.violation and trial.value < best.value for trial in works),
+            cold,
+        )
+    ]
