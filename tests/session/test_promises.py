@@ -59,9 +59,9 @@ class Drawn:
         return not (self.fails and u @ self.wall > 1.9)
 
     def meets(self, u, slack=0.0):
-        return (
-            abs(self.excess(u)) < 1e-4 if "plane" in self.kind else self.excess(u) <= slack + 1e-7
-        )
+        if "plane" in self.kind:  # It holds to six digits of x.
+            return abs(self.excess(u)) < 3e-6 * (np.abs(self.shift / self.units).max() + 30)
+        return self.excess(u) <= slack + 1e-7
 
     def __call__(self, x):
         u, self.calls[x.tobytes()] = self.u(x), self.calls[x.tobytes()] + 1

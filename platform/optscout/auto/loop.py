@@ -186,6 +186,15 @@ class Loop:
                 self.edge -= 1
             self.unfinished, self.edge = self.unfinished - 1, self.edge - 1
 
+    def take(self, beyond: bool) -> Trial | None:
+        """The round's next trial or, `beyond` the round, one more."""
+        self.fill()
+        if beyond and not self.queue and not self.stop:
+            self.more()
+        if self.queue and (beyond or self.queue[0].id < self.edge):
+            return self.queue.popleft()
+        return None
+
     def more(self) -> bool:
         """Propose at least one more trial, if there is any."""
         before = len(self.archive.trials)

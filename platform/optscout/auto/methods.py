@@ -8,7 +8,7 @@ import numpy as np
 
 from optscout.arrays import Floats
 from optscout.auto.loop import Loop, Task
-from optscout.auto.noisy import OTHER_SHARE, SMOOTH_SHARE, NoisySearch
+from optscout.auto.noisy import NoisySearch
 from optscout.auto.tolerance import until_converged
 from optscout.auto.view import View
 from optscout.core.archive import Trial, key_of
@@ -52,8 +52,7 @@ class Method:
         view = View(loop, plain=not native)
         task = self.optimizer.task(view) if native else self._task(view)
         if loop.archive.ranking.noisy:
-            smooth = native and not view.discrete.any()
-            task = NoisySearch(view, task, SMOOTH_SHARE if smooth else OTHER_SHARE).search()
+            task = NoisySearch(view, task, native).search()
         elif brief.tol:
             huddles = not (native and (any(loop.archive.ranking.limits) or view.discrete.any()))
             task = until_converged(view, task, brief.tol, huddles)
@@ -171,7 +170,7 @@ class _Remote(Objective):
 
 def space_of(box: Box) -> Space:
     none = np.zeros(box.dimension, dtype=bool)
-    return Space(
+    return box.space or Space(
         box.lower, box.upper, none if box.whole is None else box.whole, none, hard=box.hard
     )
 

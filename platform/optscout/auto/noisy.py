@@ -14,6 +14,7 @@ import numpy as np
 
 from optscout.arrays import Floats
 from optscout.auto.loop import Stop, Task
+from optscout.auto.thompson import Thompson
 from optscout.auto.view import View
 from optscout.core.archive import Trial
 from optscout.optimizers.local.trust_region.noisy import NoisyRun, first_frame
@@ -22,21 +23,28 @@ T = TypeVar("T")
 Waiting: TypeAlias = Generator[Sequence[Trial], None, T]
 
 # Shares of the budget. The first is tuned.
-SMOOTH_SHARE, OTHER_SHARE = 0.2, 0.4
+_SMOOTH_SHARE, _OTHER_SHARE, _LONG_SHARE = 0.2, 0.4, 0.6
 _RACE, _LATTICE_RACE, _MOST_RACING = 0.06, 0.25, 200
 _REPEATS, _LEAST_REPEATS, _MOST_REPEATS = 0.05, 4, 100
 _MOST_COORDINATES = 100  # For a surface.
+_MOST_FOR_KRIGING = 12
+_TRIAL, _LONGEST = 10, 500  # Its evaluations: for each coordinate before it is judged, and in all.
+_QUIET, _GAINING = 50.0, 20.0  # Deviations of the noise: gained in all, and of late.
 _CHECK_EVERY = 8  # Evaluations of the surface for each one of its centre.
 _CLEARLY = 4.0  # Deviations of the noise, by which one value outweighs the surface's opinion.
 _TRUST = 1.0  # Standard errors by which a rival must beat the surface's minimum.
 
 
 class NoisySearch:
-    """`usual` is the method's own search, which gets `share` of the budget."""
+    """`usual` is the method's own search. Only a `native` one is helped by kriging."""
 
-    def __init__(self, view: View, usual: Task, share: float) -> None:
+    def __init__(self, view: View, usual: Task, native: bool) -> None:
         self._view, self._loop, self._ranking = view, view.loop, view.loop.archive.ranking
-        self._usual, self._share, self._converged = usual, share, False
+        self._archive = view.loop.archive
+        self._usual, self._converged, planes = usual, False, view.space.polytope
+        self._share = _SMOOTH_SHARE if native and not view.discrete.any() else _OTHER_SHARE
+        self._wide = native and view.box.dimension <= _MOST_FOR_KRIGING
+        self._wide &= planes is None or not len(planes.levels)
         self._seeds = itertools.count((view.loop.seed or 0) + 1)
         self._lattice = bool(view.discrete.all())
         self._surfaces = 0 < np.count_nonzero(~view.categorical) <= _MOST_COORDINATES
@@ -67,7 +75,15 @@ class NoisySearch:
         loop, view, best = self._loop, self._view, self._ranking.best
         if best and best.trials[0].fresh and not best.violation and loop.left <= self._reserve():
             return (yield from self._confirm([best.trials[0].x]))  # A journal's answer stands.
-        yield from self._explore()
+        # A start is trusted, if a descent can make use of it.
+        trusted = view.origin is not None and not view.discrete.any()
+        answers = [] if trusted else (yield from self._sample(_TRIAL))
+        if not answers:
+            yield from self._explore()
+            if not (trusted and self._is_quiet()):
+                answers = yield from self._sample(_TRIAL if trusted else 0)
+        if answers:
+            return (yield from self._confirm(answers))
         if view.best is None:
             return "no evaluation has worked"
         advised: list[Floats] = []
@@ -110,11 +126,14 @@ class NoisySearch:
             view.box.dimension + 1
         )
 
+        whole, mark, gaining = loop.left, math.inf, False
+
         def kept() -> float:
             if view.best is None:
                 return 0
-            share = max(self._share, 0.6 * (view.rank[0] > 0)) if self._surfaces else 1.0
-            return max(loop.budget - min(share * loop.budget, longest), self._reserve())
+            share = max(self._share, _LONG_SHARE * (view.rank[0] > 0 or gaining))
+            share = share if self._surfaces else 1.0
+            return max(whole - min(share * whole, longest), self._reserve())
 
         while loop.left > kept():
             before = len(loop.queue)
@@ -123,16 +142,62 @@ class NoisySearch:
                 break
             if (excess := math.ceil(kept() - loop.left)) > 0:
                 loop.withdraw(min(excess, len(loop.queue) - before))
-                waiting = loop.archive.trials[-loop.width :]
+                yield loop.archive.trials[-loop.width :]
+                break
             yield waiting
-            if view.best is not None and loop.archive.paid >= due and loop.left > kept() + 1:
-                due = 1.6 * loop.archive.paid
+            if view.best is not None and loop.archive.paid >= due and loop.left > self._reserve():
+                due, noise = 1.4 * loop.archive.paid, self._ranking.deviations()
+                gaining = noise is None or mark - view.value > _GAINING * noise[0]
+                mark = view.value
                 self._repeat(view.best.x, True)
                 yield []
         self._usual.close()
         if view.best is None:
             yield [trial for trial in loop.archive.trials[-loop.width :] if not trial.told]
         loop.spare = lambda: None
+
+    def _is_quiet(self) -> bool:
+        """Whether the search has gained far more than the noise."""
+        values = [trial.value for trial in self._view.trials if trial.works]
+        noise = self._ranking.deviations()
+        return noise is not None and bool(values and values[0] - min(values) > _QUIET * noise[0])
+
+    def _sample(self, patience: int) -> Waiting[list[Floats]]:
+        """Thompson sampling, and its answers.
+
+        It has none if, after `patience` evaluations for each coordinate, its models are coarser
+        than the noise. A descent and a response surface then do better.
+        """
+        loop, view, d, told = self._loop, self._view, self._view.box.dimension, self._archive.told
+        repeats = self._reserve() if self._ranking.limits else self._repeats()
+        if not self._wide or loop.left < repeats + 3 * d + 6:
+            return []
+        loop.open("kriging", "a model of the whole region sees past the noise")
+        sampler, seed, first = Thompson(view, repeats), next(self._seeds), loop.left
+        design = view.outward(sampler.design(2 * d + 4)) if patience else []
+        yield [self._repeat(x, False, seed) for x in design]
+        while sum(t.works and not t.fresh for t in told) < d + 2 and loop.left > repeats:
+            self._repeat(view.outward(sampler.design(1))[0], False)
+            yield []
+        due, learned, size = len(told), 0, max(d // 2 + 1, 4 * loop.brief.seeded)
+        while loop.left > repeats and not self._ranking.sizes[2]:
+            if len(told) >= learned + min(size, 1 + learned // 20):
+                sampler.learn()
+                picks, learned = sampler.picks(), len(told)
+            seed = next(self._seeds) if (count := first - loop.left) % size == 0 else seed
+            long = count >= _LONGEST and loop.left > repeats + count / 2
+            if long or (len(told) >= due and count >= patience * d and sampler.is_coarse()):
+                return []
+            self._repeat(view.outward(next(picks)[None])[0], False, seed)
+            if len(told) >= due and loop.left > repeats + 2:
+                due, x = 1.4 * len(told), view.outward(sampler.x[None])[0]
+                for _ in range(2):
+                    self._repeat(x, True)
+            yield []
+        if not learned:
+            return []
+        sampler.learn()
+        return [*view.outward(sampler.answers()), *self._seemingly_best(False)[:1]]
 
     def _refine(self, start: Trial) -> Waiting[list[Floats]]:
         """The points that the surface advises, the best first."""
@@ -242,7 +307,7 @@ class NoisySearch:
     def _race(self, advised: list[Floats], seen: list[Floats], count: int) -> Waiting[list[Trial]]:
         """Successive halving, on common seeds. Returns a trial of each, the winner's first."""
         loop, ranking = self._loop, self._ranking
-        most = min(max(count // 3, len(advised) + 2), 12, count)
+        most = min(max(count // 3, len(advised) + 2), 12, max(count, 1))
         rivals = [*advised[: max(most - 1, 1)], *seen]
         rivals = list({x.tobytes(): x for x in rivals}.values())[:most]
         if len(rivals) < 2:
@@ -284,7 +349,8 @@ class NoisySearch:
         while loop.left > last:
             told = [trial for trial in trials[:_MOST_REPEATS] if trial.told]
             if len(told) >= 3 and len(ranked) > 1 and loop.left - last >= 3:
-                found = self._ranking.estimate(told, self._ranking.deviations())
+                doubt = -1.5 * (1 - 3 / (loop.left - last))  # Early repeats must be clear.
+                found = self._ranking.estimate(told, self._ranking.deviations(), doubt)
                 if found is None or found.violation:
                     ranked, trials = ranked[1:], []
             trials.append(self._repeat(ranked[0], True))

@@ -9,7 +9,7 @@ import numpy as np
 from optscout.arrays import Floats
 from optscout.auto.loop import Loop, Task
 from optscout.core.archive import Trial, points_of
-from optscout.core.space import LARGEST, Space
+from optscout.core.space import Space
 from optscout.errors import OptscoutError
 from optscout.optimizers.base import Search, Start
 from optscout.problems.problem import Box
@@ -19,6 +19,7 @@ StopRule: TypeAlias = Callable[[Floats, Floats], str]
 
 _RECENT = 600
 _FARTHEST = 1e9  # In first steps: how far an endless coordinate that is drawn in reaches.
+_BOUNDLESS = 1e100  # An equality may narrow an endless coordinate to no purpose.
 _USUAL_STEP = 0.2  # Of a finite width.
 _WEIGHT = 3.0  # A constraint that is missed by its spread costs this many spreads of the value.
 
@@ -66,7 +67,7 @@ class View:
         self.discrete, self.categorical = space.discrete[free], space.categorical[free]
         levels = space.polytope.levels if space.polytope else np.empty((0, len(free)))
         self._log = (space.log & ~levels.any(axis=0))[free]  # An equality must stay a plane.
-        endless = np.maximum(-self._lower, self._upper) == LARGEST
+        endless = space.endless[free] & (self._upper - self._lower > _BOUNDLESS)
         self._drawn = endless & plain
         self._bent = bool((self._log | self._drawn).any())
         self._bare = not (self._bent or self.discrete.any() or space.polytope) and free.all()

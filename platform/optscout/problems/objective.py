@@ -111,11 +111,7 @@ class Objective:
         """The value of one point of shape (d,)."""
         if self._count >= self._limit:
             self._end()
-        point = np.array(x, dtype=float)
-        if point.shape != self._shape:  # cocoex would silently return a number.
-            raise OptscoutError(f"expected a point of shape {self._shape}, got {point.shape}")
-        if self._hard:
-            self._check_inside(point)
+        point = self._checked(x)
         self._count += 1  # First, so that a call that raises is paid for too.
         value = self._read(self._function(point))
         # The function may have changed `point`. No point scores less than its value.
@@ -130,11 +126,7 @@ class Objective:
         if self._constraint_count >= self._limit:
             self._limit = 0
             self._end()
-        point = np.array(x, dtype=float)
-        if point.shape != self._shape:
-            raise OptscoutError(f"expected a point of shape {self._shape}, got {point.shape}")
-        if self._hard:
-            self._check_inside(point)
+        point = self._checked(x)
         self._constraint_count += 1
         return np.array(self._constraints(point), dtype=float, ndmin=1)
 
@@ -170,6 +162,9 @@ class Objective:
 
     def announce(self, optimizer: str, reason: str) -> None:
         """Say which optimizer takes over, and why. `minimize` lists it among its `stages`."""
+
+    def recommend(self, x: ArrayLike) -> None:
+        """Name the answer so far. It matters only to `Simulated`."""
 
     def record(self, optimize: Callable[["Objective"], object]) -> Run:
         """Call `optimize` with this objective until it returns or the run ends."""
@@ -214,6 +209,14 @@ class Objective:
             self._count, self._limit, self._reason = evaluation, 0, "target"
             self._end()
 
+    def _checked(self, x: ArrayLike) -> Floats:
+        point = np.array(x, dtype=float)
+        if point.shape != self._shape:  # cocoex would silently return a number.
+            raise OptscoutError(f"expected a point of shape {self._shape}, got {point.shape}")
+        if self._hard:
+            self._check_inside(point)
+        return point
+
     def _check_inside(self, points: Floats) -> None:
         if not ((self.box.lower <= points) & (points <= self.box.upper)).all():
             raise OptscoutError("the optimizer left the problem's hard bounds")
@@ -228,6 +231,50 @@ class Objective:
 
     def __reduce__(self) -> NoReturn:
         raise OptscoutError(_OTHER_PROCESS)
+
+
+class Simulated(Objective):
+    """A noisy simulation, of which one point scores, by its true value, when the run has ended.
+
+    That is the last one given to `recommend`, or else the one that seemed best.
+    """
+
+    def __init__(self, problem: Problem, budget: int) -> None:
+        super().__init__(problem, budget)
+        assert problem.simulation is not None
+        self._simulation, self.noisy, self._vectorized = problem.simulation, True, None
+        self._luckiest = math.inf, math.inf
+        self._answer: Floats | None = None
+
+    def __call__(self, x: ArrayLike) -> float:
+        return self.evaluate(x)[0]
+
+    def constraint(self, x: ArrayLike) -> Floats:
+        return self.evaluate(x)[1].inequalities
+
+    def evaluate(self, x: ArrayLike, seed: int | None = None) -> tuple[float, Outputs]:
+        """One run. Equal seeds give common random numbers, where the simulation has any."""
+        if self._count >= self._limit:
+            self._end()
+        point, self._count = self._checked(x), self._count + 1
+        value, g = self._simulation(point.copy(), seed)
+        if math.isfinite(value) and (rank := (g.max(initial=0.0), value)) < self._luckiest:
+            self._luckiest, self._answer = rank, point
+        return value, Outputs(inequalities=g)
+
+    def recommend(self, x: ArrayLike) -> None:
+        self._luckiest, self._answer = (-math.inf, 0.0), self._checked(x)
+
+    def record(self, optimize: Callable[[Objective], object]) -> Run:
+        def scored(objective: Objective) -> object:
+            try:
+                return optimize(objective)
+            finally:
+                x = self._answer
+                if x is not None and (score := self._score(x, self._function(x))) < math.inf:
+                    self._improve(self._count, score, x)
+
+        return super().record(scored)
 
 
 def _disable_in_child() -> None:

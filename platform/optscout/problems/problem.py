@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from optscout.arrays import Bools, Floats
+from optscout.core.space import Space
 from optscout.core.values import Precision, as_value
 from optscout.problems.outputs import Outputs
 
@@ -29,6 +30,8 @@ class Box:
         How finely the values are rounded. Whoever evaluates for a search keeps it up to date.
     whole : ndarray of shape (d,), optional
         The coordinates that are whole numbers. An optimizer may ignore it: they are rounded for it.
+    space : Space, optional
+        Where there are also listed values, categories or logarithmic scales.
     """
 
     lower: Floats
@@ -38,6 +41,7 @@ class Box:
     start: Floats | None = None
     precision: Precision = field(default_factory=Precision, repr=False)
     whole: Bools | None = None
+    space: Space | None = None
 
     @classmethod
     def cube(cls, low: float, high: float, dimension: int, step: float | None = None) -> "Box":
@@ -54,6 +58,8 @@ class Box:
 
     def rounded(self, x: Floats) -> Floats:
         """A copy, with whole numbers where they belong. Adding 0 turns −0 into 0."""
+        if self.space is not None:
+            return self.space.snap(x)
         return x.copy() if self.whole is None else np.where(self.whole, np.rint(x) + 0.0, x)
 
 
@@ -82,6 +88,9 @@ class Problem:
         Maps a point to the residuals and nonlinear constraints that come with its value.
     linear : tuple of ndarray, optional
         A, low and high of the constraints low ≤ A·x ≤ high, which `constraints` holds too.
+    simulation : callable, optional
+        Maps a point and a seed, or None, to a noisy value and g. Optimizers see nothing else, and
+        only the point that they end with scores.
     """
 
     function: Callable[[Floats], float]
@@ -94,6 +103,7 @@ class Problem:
     outputs: Callable[[Floats], Outputs] | None = None
     linear: tuple[Floats, Floats, Floats] | None = None
     scores_violations: bool = False
+    simulation: Callable[[Floats, int | None], tuple[float, Floats]] | None = None
 
     @property
     def span(self) -> float:

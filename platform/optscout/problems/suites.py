@@ -9,12 +9,14 @@ import numpy as np
 from optscout.problems import (
     bbob,
     coco,
+    designs,
     fits,
     generated,
     mixed,
     mixtures,
     noisy,
     profiler,
+    simulations,
     slides,
     textbook,
 )
@@ -126,6 +128,32 @@ def _real(collection: str) -> Suite:
     )
 
 
+def _noisy(collection: str) -> Suite:
+    """From the standard start, with relative noise of 1% in instance 1 and of 10% in instance 2."""
+
+    def build(function: str, _: int, instance: int, rng: np.random.Generator) -> Problem:
+        exact = real.problem(collection, function, real.Setting.STANDARD_START)
+        return simulations.with_noise(exact, 0.01 if instance == 1 else 0.1, rng)
+
+    return replace(_real(collection), build=build, instances=range(1, 3), plain=False)
+
+
+def _designed(
+    models: Mapping[str, designs.Design],
+    build: Callable[[str, int, int, np.random.Generator], Problem],
+) -> Suite:
+    return Suite(
+        tuple(models),
+        range(1, 2**31),
+        range(1, 2),
+        build,
+        dimension_of=lambda name: len(models[name].parameters),
+        families={name: real.Family(name, each.split, False) for name, each in models.items()},
+        constrained=True,
+        plain=False,
+    )
+
+
 def _coco(build: Callable[[int, int, int], Problem], dimensions: Sequence[int]) -> Suite:
     return Suite(
         _NUMBERED,
@@ -210,6 +238,11 @@ SUITES = {
         dimension_of=lambda function: len(mixed.DESIGNS[function].lower),
         plain=False,
     ),
+    "designs": _designed(designs.DESIGNS, lambda name, *_: designs.problem(name)),
+    "simulations": _designed(
+        simulations.SIMULATIONS, lambda name, _, __, rng: simulations.problem(name, rng)
+    ),
+    **{f"{collection}-noisy": _noisy(collection) for collection in ("more-wild", "cutest")},
     "slides": Suite(slides.FUNCTIONS, range(2, 201), range(1, 2), _slides),
     "generated": Suite(
         _THOUSAND,

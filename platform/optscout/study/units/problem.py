@@ -9,7 +9,7 @@ import numpy as np
 from optscout.core.values import as_value
 from optscout.errors import InputError
 from optscout.problems import own
-from optscout.problems.objective import Objective
+from optscout.problems.objective import Objective, Simulated
 from optscout.problems.problem import Box, Problem
 from optscout.problems.suites import SUITES
 from optscout.study.own_code import OwnCode
@@ -108,7 +108,10 @@ class BudgetedUnit(ProblemUnit):
     def record(self, noise: np.random.Generator, optimize: Callable[[Objective], object]) -> Row:
         """Make the run, and return all its columns but those that name the optimizer."""
         problem = self.problem.build(noise)
-        run = Objective(problem, self.budget, self.precision).record(optimize)
+        if problem.simulation is None:
+            run = Objective(problem, self.budget, self.precision).record(optimize)
+        else:
+            run = Simulated(problem, self.budget).record(optimize)
         return self.problem.columns | {
             "revision": self.revision,
             "repetition": self.repetition,

@@ -95,7 +95,7 @@ class NoisyRun(TrustRegionRun):
         stretch = np.exp(np.clip(stretch, -_LONGEST_STRETCH, _LONGEST_STRETCH))
         gain = abs(problem.value(models.centre) - problem.value(y))
         if length > 0.9 * _STEP and gain > _RISE * deviation / 2:  # The minimum lies farther on.
-            stretch = 1.3 * np.maximum(stretch, 1.0)
+            stretch = 1.3 * stretch
         finest = 1e-13 / np.abs(axes.T @ self.frame / (np.abs(self.x) + 1e-100)).max(axis=1)
         self._stretch(axes, np.maximum(stretch, finest))
         self._span_gaps()

@@ -1,0 +1,152 @@
+"""A wide search under heavy noise: kriging of every output, and Thompson sampling.
+
+A point is tried as often as it is likely to be the best, so repeats go where they separate rivals.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from optscout.arrays import Bools, Floats
+from optscout.auto.view import View
+from optscout.optimizers.gp.kriging import Kriging
+
+_MOST_POINTS, _CANDIDATES = 200, 150
+_VAST, _REACH = 1e3, 10.0  # A box wider than so many steps is searched within these.
+_MISFIT = 3.0
+_CAUTION = 1.1  # Standard errors by which the answer keeps clear of a limit.
+
+
+class Thompson:
+    """`repeats` will confirm the answer, so it leaves room at the limits for their mean's error.
+
+    Attributes
+    ----------
+    x : ndarray of shape (d,)
+        The point of the view's box that the models take for the best, once there are models.
+    """
+
+    def __init__(self, view: View, repeats: int) -> None:
+        self._view, self._rng, self._repeats, box = view, view.loop.rng, repeats, view.box
+        self._low, self._high = box.lower, box.upper
+        if view.origin is not None:
+            size = np.abs(view.origin) + (view.origin == 0) if view.step is None else view.step
+            reach = np.where(box.width > _VAST * size, _REACH * size, np.inf)
+            self._low = np.maximum(box.lower, view.origin - reach)
+            self._high = np.minimum(box.upper, view.origin + reach)
+        self._models: list[Kriging] = []
+        self._failed = self._worked = np.empty((0, box.dimension))
+        self.x = self._low
+
+    def is_coarse(self) -> bool:
+        """Whether every output scatters about its model far more than its repeats do."""
+        noise = self._view.loop.archive.ranking.deviations()
+        scatter = np.array([model.noise for model in self._models])
+        return noise is not None and bool((scatter > _MISFIT * noise).all())
+
+    def design(self, count: int) -> Floats:
+        """A Latin hypercube."""
+        strata = self._rng.random((count, len(self._low))).argsort(axis=0)
+        return self._point((strata + self._rng.random(strata.shape)) / count)
+
+    def learn(self) -> None:
+        """Fit the models to the trials, of which some must have worked. Fresh ones take no part."""
+        view, archive = self._view, self._view.loop.archive
+        sizes, trials = archive.ranking.sizes, [t for t in archive.trials if t.told and not t.fresh]
+        works = np.array([trial.works for trial in trials])
+        points = self._unit(view.points(trials))
+        self._failed, self._worked = (
+            points[~works][-_MOST_POINTS:],
+            points[works][-2 * _MOST_POINTS :],
+        )
+        trials, points = [trial for trial in trials if trial.works], points[works]
+        if not self._models:
+            self._models = [Kriging(view.categorical) for _ in range(1 + sizes[1])]
+            self.x = view.inward(min(trials, key=lambda trial: trial.rank).x)
+        offsets = np.abs(points - self._unit(self.x))
+        offsets = np.where(view.categorical, 0.5 * (offsets > 0), offsets) / self._models[0].lengths
+        order = np.square(offsets).sum(axis=1).argsort(kind="stable")[:_MOST_POINTS]
+        trials, near = [trials[i] for i in order], max(len(order) // 3, 4)
+        seeds = np.array([math.nan if trial.seed is None else trial.seed for trial in trials])
+        values = np.array([trial.value for trial in trials])
+        limited = view.vectors(trials)[:, max(sizes[0], 1) :]
+        centres = [float(np.median(values[:near])), *[0.0] * sizes[1]]
+        for model, y, centre in zip(self._models, [values, *limited.T], centres, strict=True):
+            model.fit(points[order], y.clip(-1e150, 1e150), seeds[:, None] == seeds, near, centre)
+
+    def picks(self) -> Iterator[Floats]:
+        """Points that are each the best under one draw of the models. It moves `x` too."""
+        points = self._candidates(0.02, 0.6, _CANDIDATES // 6)
+        posteriors = [model.posterior(self._unit(points)) for model in self._models]
+        self.x = points[self._best(self._cautious(posteriors, _CAUTION))]
+        roots = [np.linalg.cholesky(covariance) for _, covariance in posteriors]
+        while True:
+            draws = [
+                mean + root @ self._rng.standard_normal(len(points)) + model.bias
+                for (mean, _), root, model in zip(posteriors, roots, self._models, strict=True)
+            ]
+            yield points[self._best(np.array(draws))]
+
+    def answers(self) -> Floats:
+        """The best point and, with limits, ever safer ones."""
+        found = []
+        for caution in (_CAUTION, 3 * _CAUTION, 8 * _CAUTION)[: 3 if self._models[1:] else 1]:
+            for widest in (0.4, 0.1, 0.03):
+                points = self._candidates(widest / 10, widest, 0)
+                posteriors = [model.posterior(self._unit(points)) for model in self._models]
+                self.x = points[self._best(self._cautious(posteriors, caution))]
+            found.append(self.x)
+        return np.array(found)
+
+    def _cautious(self, posteriors: list[tuple[Floats, Floats]], caution: float) -> Floats:
+        rows, noise = list[Floats](), self._view.loop.archive.ranking.deviations()
+        for i, (model, (mean, covariance)) in enumerate(zip(self._models, posteriors, strict=True)):
+            variance = np.maximum(covariance.diagonal(), 0)
+            deviation = model.noise if noise is None else min(model.noise, noise[i])
+            confirming = (deviation / model.unit) ** 2 / self._repeats
+            errors = caution * np.sqrt(variance + confirming) if rows else 0.5 * np.sqrt(variance)
+            rows.append(mean + model.bias + errors)
+        return np.array(rows)
+
+    @staticmethod
+    def _best(outputs: Floats) -> int:
+        """The column with the least value in its first row, if the others are ≤ 0."""
+        return int(np.lexsort((outputs[0], np.maximum(outputs[1:], 0).sum(axis=0)))[0])
+
+    def _candidates(self, narrowest: float, widest: float, anywhere: int) -> Floats:
+        """`x`, and points that vary it or one that was tried, none of them nearest to a failure."""
+        view, rng, n, d = self._view, self._rng, _CANDIDATES, len(self.x)
+        scales = np.exp(rng.uniform(math.log(narrowest), math.log(widest), (n, 1)))
+        steps = scales * np.minimum(self._models[0].lengths, 1) * rng.standard_normal((n, d))
+        points = np.tile(self._unit(self.x), (n, 1))
+        points[: n // 4] = rng.choice(self._worked, n // 4)
+        moved = rng.random((n, d)) < rng.uniform(0.3, 1, (n, 1))
+        jumps = moved & view.categorical & (rng.random((n, d)) < 0.3)
+        points = self._low + (points + steps * moved * ~view.categorical) * (self._high - self._low)
+        points = np.where(jumps, self.design(n), points)
+        shifts = rng.choice([-1.0, 0, 0, 0, 0, 0, 1], (n, d)) * (view.discrete & ~view.categorical)
+        points = view.snap(np.clip(points, self._low, self._high), shifts)
+        points = np.unique(np.vstack([points, self.design(anywhere + 1)]), axis=0)
+        allowed = view.space.holds(view.outward(points, projected=False)) & self._safe(points)
+        return np.vstack([self.x, points[allowed & (points != self.x).any(axis=1)]])
+
+    def _safe(self, points: Floats) -> Bools:
+        """Whether most of the three nearest trials worked, the nearest counting most."""
+        from scipy.spatial.distance import cdist
+
+        if not len(self._failed):
+            return np.ones(len(points), dtype=bool)
+        tried = np.vstack([self._failed, self._worked])
+        distances = cdist(self._unit(points), tried)
+        nearest = distances.argsort(axis=1, kind="stable")[:, :3]
+        weights = 1 / (np.take_along_axis(distances, nearest, 1) + 1e-9) ** 2
+        return np.asarray((weights * (nearest < len(self._failed))).sum(1) < 0.3 * weights.sum(1))
+
+    def _unit(self, points: Floats) -> Floats:
+        return (points - self._low) / (self._high - self._low)
+
+    def _point(self, shares: Floats) -> Floats:
+        margin = 0.499 * self._view.categorical
+        points = self._low - margin + shares * (self._high - self._low + 2 * margin)
+        return self._view.snap(np.clip(points, self._low, self._high))
