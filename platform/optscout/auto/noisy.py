@@ -179,12 +179,12 @@ class NoisySearch:
         while sum(t.works and not t.fresh for t in told) < d + 2 and loop.left > repeats:
             self._repeat(view.outward(sampler.design(1))[0], False)
             yield []
-        due, learned, size = len(told), 0, max(d // 2 + 1, 4 * loop.brief.seeded)
+        due, learned, block = len(told), 0, 2 * d + 4
         while loop.left > repeats and not self._ranking.sizes[2]:
-            if len(told) >= learned + min(size, 1 + learned // 20):
+            if len(told) >= learned + min(d // 2 + 1, 1 + learned // 20):
                 sampler.learn()
                 picks, learned = sampler.picks(), len(told)
-            seed = next(self._seeds) if (count := first - loop.left) % size == 0 else seed
+            seed = next(self._seeds) if (count := first - loop.left) % block == 0 else seed
             long = count >= _LONGEST and loop.left > repeats + count / 2
             if long or (len(told) >= due and count >= patience * d and sampler.is_coarse()):
                 return []

@@ -14,8 +14,9 @@ from optscout.optimizers.gp.kriging import Kriging
 
 _MOST_POINTS, _CANDIDATES = 200, 150
 _VAST, _REACH = 1e3, 10.0  # A box wider than so many steps is searched within these.
-_MISFIT = 3.0
-_CAUTION = 1.1  # Standard errors by which the answer keeps clear of a limit.
+_MISFIT, _CLEARLY = 3.0, 1.5  # In deviations of the noise.
+_LEAD = 0.1  # In warped values: by so much a point that was tried must beat the models' best.
+_CAUTION = 1.3  # Standard errors by which the answer keeps clear of a limit.
 
 
 class Thompson:
@@ -70,16 +71,15 @@ class Thompson:
         trials, near = [trials[i] for i in order], max(len(order) // 3, 4)
         seeds = np.array([math.nan if trial.seed is None else trial.seed for trial in trials])
         values = np.array([trial.value for trial in trials])
-        limited = view.vectors(trials)[:, max(sizes[0], 1) :]
-        centres = [float(np.median(values[:near])), *[0.0] * sizes[1]]
-        for model, y, centre in zip(self._models, [values, *limited.T], centres, strict=True):
-            model.fit(points[order], y.clip(-1e150, 1e150), seeds[:, None] == seeds, near, centre)
+        self._near, self._limited = view.points(trials), view.vectors(trials)[:, max(sizes[0], 1) :]
+        for i, y in enumerate(np.vstack([values, self._limited.T]).clip(-1e150, 1e150)):
+            self._models[i].fit(points[order], y, seeds[:, None] == seeds, near, i > 0)
 
     def picks(self) -> Iterator[Floats]:
         """Points that are each the best under one draw of the models. It moves `x` too."""
         points = self._candidates(0.02, 0.6, _CANDIDATES // 6)
         posteriors = [model.posterior(self._unit(points)) for model in self._models]
-        self.x = points[self._best(self._cautious(posteriors, _CAUTION))]
+        self._move(points, posteriors, _CAUTION)
         roots = [np.linalg.cholesky(covariance) for _, covariance in posteriors]
         while True:
             draws = [
@@ -91,23 +91,31 @@ class Thompson:
     def answers(self) -> Floats:
         """The best point and, with limits, ever safer ones."""
         found = []
-        for caution in (_CAUTION, 3 * _CAUTION, 8 * _CAUTION)[: 3 if self._models[1:] else 1]:
+        for caution in (_CAUTION, 2.5 * _CAUTION, 5 * _CAUTION)[: 3 if self._models[1:] else 1]:
             for widest in (0.4, 0.1, 0.03):
                 points = self._candidates(widest / 10, widest, 0)
                 posteriors = [model.posterior(self._unit(points)) for model in self._models]
-                self.x = points[self._best(self._cautious(posteriors, caution))]
+                self._move(points, posteriors, caution)
             found.append(self.x)
         return np.array(found)
 
-    def _cautious(self, posteriors: list[tuple[Floats, Floats]], caution: float) -> Floats:
-        rows, noise = list[Floats](), self._view.loop.archive.ranking.deviations()
-        for i, (model, (mean, covariance)) in enumerate(zip(self._models, posteriors, strict=True)):
-            variance = np.maximum(covariance.diagonal(), 0)
-            deviation = model.noise if noise is None else min(model.noise, noise[i])
-            confirming = (deviation / model.unit) ** 2 / self._repeats
-            errors = caution * np.sqrt(variance + confirming) if rows else 0.5 * np.sqrt(variance)
-            rows.append(mean + model.bias + errors)
-        return np.array(rows)
+    def _move(
+        self, points: Floats, posteriors: list[tuple[Floats, Floats]], caution: float
+    ) -> None:
+        """To the best point that is surely feasible, by the models or else by its own evaluation."""
+        noise = np.array([model.noise for model in self._models])
+        if (repeated := self._view.loop.archive.ranking.deviations()) is not None:
+            noise = np.minimum(noise, repeated)
+        means = np.array([mean for mean, _ in posteriors]) + [[m.bias] for m in self._models]
+        variances = np.array([covariance.diagonal() for _, covariance in posteriors]).clip(0)
+        variances[1:] += np.c_[noise / [m.unit for m in self._models]][1:] ** 2 / self._repeats
+        rows = means + np.c_[[0.5, *[caution] * (len(noise) - 1)]] * np.sqrt(variances)
+        self.x = points[best := self._best(rows)]
+        clear = self._near[(self._limited + (caution + _CLEARLY) * noise[1:] <= 0).all(axis=1)]
+        if len(clear) and len(rows) > 1:
+            values = self._models[0].mean(self._unit(clear)) + self._models[0].bias
+            if rows[1:, best].max() > 0 or values.min() < rows[0, best] - _LEAD:
+                self.x = clear[values.argmin()]
 
     @staticmethod
     def _best(outputs: Floats) -> int:

@@ -141,13 +141,15 @@ class Ranking:
 
     def deviations(self) -> Floats | None:
         """The noise of the value and of each constraint, as the latest repeats show it."""
-        squares, freedom = np.zeros(1), 0
+        squares = freedom = np.zeros(1)
         for group in self._latest(self._repeated, 10):
-            if freedom < 20 and len(working := [trial for trial in group if trial.works]) > 1:
+            if freedom.min() < 20 and len(working := [t for t in group if t.works]) > 1:
                 table = _table(working) - _table(working[:1])
-                squares = squares + (table - table.mean(axis=0)).T ** 2 @ np.ones(len(table))
-                freedom += len(table) - 1
-        return np.sqrt(squares / freedom) if freedom else None
+                more, count = np.square(table - table.mean(axis=0)).sum(axis=0), len(table) - 1
+                # An earlier point with far more noise lies elsewhere.
+                alike = (freedom < 2) | (squares == 0) | (more * freedom <= 25 * squares * count)
+                squares, freedom = squares + np.where(alike, more, 0), freedom + alike * count
+        return np.sqrt(squares / freedom) if freedom.any() else None
 
     def error(self, estimate: Estimate) -> float:
         """Its standard error, widened by Student's t so that ±1.96 of it is a 95% interval."""

@@ -11,7 +11,7 @@ import numpy as np
 from optscout.arrays import Bools, Floats
 
 # The prior's mean and deviation of the logarithms: of a length, of the noise, of its shared part.
-_LENGTH, _NOISE, _SHARED = (math.log(0.5), 1.0), (math.log(0.05), 2.5), (math.log(0.05), 2.0)
+_LENGTH, _NOISE, _SHARED = (math.log(0.5), 0.85), (math.log(0.05), 2.5), (math.log(0.05), 2.0)
 _LINEAR = 3.0  # The warp is linear within so many median deviations of the values near by.
 
 
@@ -23,6 +23,8 @@ class Kriging:
 
     Attributes
     ----------
+    bias : float
+        What turns a near prediction into the warp of the output's mean.
     noise : float
         The deviation of one near evaluation about the model, in the output's own units.
     """
@@ -36,15 +38,20 @@ class Kriging:
     def lengths(self) -> Floats:
         return np.asarray(np.exp(self._logs[:-2]))
 
-    def fit(self, points: Floats, values: Floats, same: Bools, near: int, centre: float) -> None:
-        """The first `near` are near the answer. `same` (n, n) marks pairs that share a seed."""
+    def fit(self, points: Floats, values: Floats, same: Bools, near: int, limit: bool) -> None:
+        """The first `near` are near the answer. `same` (n, n) marks pairs that share a seed.
+
+        A constraint, whose `limit` is 0, takes its scale from where it holds, not a cliff.
+        """
         from scipy.linalg import cho_factor, cho_solve
         from scipy.optimize import minimize
 
-        offsets = values - centre
-        unit = _LINEAR * float(np.median(np.abs(offsets[:near])))
+        offsets = values if limit else values - np.median(values[:near])
+        usual = offsets[offsets < 0] if limit and (offsets < 0).any() else offsets
+        unit = _LINEAR * float(np.median(np.abs(usual[:near])))
         self.unit = unit or float(np.abs(offsets).max()) or 1.0
         warped = np.arcsinh(offsets / self.unit)
+        warped = np.minimum(warped, np.arcsinh(warped))  # A cliff would shorten all lengths.
         self._points, self._level, n = points, warped.mean(), len(values)
         y, gaps = warped - self._level, self._gaps(points, points)
         if not y.any():
@@ -60,9 +67,10 @@ class Kriging:
         self._weights = cho_solve(self._root, y)
         self._variance = float(y @ self._weights) / n
         # Means matter, and the warp has skewed them, so its effect on near values is undone.
-        left = offsets[:near] - self.unit * np.sinh(self.mean(points[:near]))
-        left = np.clip(left, -5 * self.unit, 5 * self.unit)
-        self.bias, self.noise = float(left.mean()) / self.unit, float(left.std())
+        fitted = self.mean(points[:near])
+        left = (offsets[:near] / self.unit - np.sinh(fitted.clip(-1, 1)))[np.abs(fitted) < 1]
+        left = left[np.abs(left) < 3]  # Others lie beyond a cliff.
+        self.bias, self.noise = (left.mean(), self.unit * left.std()) if len(left) else (0.0, 0.0)
 
     def mean(self, points: Floats) -> Floats:
         return np.asarray(self._level + (self._kernel(points, self._points) + 1) @ self._weights)

@@ -1,0 +1,157 @@
+"""Constraints, stops and noise at awkward scales, each against an answer that is known."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy.optimize import LinearConstraint, NonlinearConstraint, rosen
+
+from optscout import InputError, Stop, minimize
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.mark.parametrize("other", [(1e-13, 1e-11), (0, 1), (1e10, 1e13)])
+@pytest.mark.parametrize("high", [1, 1e8])
+def test_shares_sum_to_one_whatever_stands_beside_them(other, high):
+    def cost(x):
+        return (x[0] - 0.9) ** 2 + (x[1] - 0.5) ** 2 + (x[2] / other[1] - 0.5) ** 2
+
+    mix = LinearConstraint([1, 1, 0], 1, 1)
+    result = minimize(cost, [(0, high), (0, high), other], 60, constraints=mix, seed=0)
+    np.testing.assert_allclose(result.history.points[:, :2].sum(axis=1), 1, atol=1e-9)
+    assert result.fun == pytest.approx(0.08, abs=1e-6)
+
+
+@pytest.mark.parametrize("side", [1e-4, 1, 1e4])
+def test_the_box_of_least_area_holds_its_volume_in_any_unit(side):
+    volume = NonlinearConstraint(lambda x: x[0] ** 2 * x[1], side**3, side**3)
+    result = minimize(
+        lambda x: 2 * x[0] ** 2 + 4 * x[0] * x[1], [(side / 20, 8 * side)] * 2, 80,
+        constraints=volume, seed=0,
+    )  # fmt: skip
+    assert result.success
+    assert volume.fun(result.x) / side**3 == pytest.approx(1, abs=2e-6)
+    assert result.fun / side**2 == pytest.approx(6, rel=1e-4)
+
+
+@pytest.mark.parametrize("verdict", [lambda x: x[0] > 1, lambda x: x > 1, lambda x: [True, False]])
+def test_a_constraint_must_say_how_far_it_is_from_holding(verdict):
+    with pytest.raises(InputError, match="True or False"):
+        minimize(rosen, [(0, 2)] * 2, 9, constraints={"type": "ineq", "fun": verdict})
+
+
+@pytest.mark.parametrize("method", ["slsqp", "cobyqa"])
+def test_scipys_constrained_methods_reach_the_nearest_point_of_an_ellipse(method):
+    ellipse = NonlinearConstraint(lambda x: (x[0] / 2) ** 2 + x[1] ** 2, 1, 1)
+    result = minimize(
+        lambda x: x[0] + 2 * x[1], [(-3, 3)] * 2, 120, x0=[1, -0.2], constraints=ellipse,
+        method=method, seed=0,
+    )  # fmt: skip
+    assert result.success
+    assert result.fun == pytest.approx(-math.sqrt(8), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("x0", "width", "offset"), [(1e-16, 5, 0), (0.01, 100, 0), (0.5, 1e12, 0), (0.5, 5, 1e9)]
+)
+def test_tol_is_met_only_at_the_minimum(x0, width, offset):
+    result = minimize(
+        lambda x: offset + (x - [3, -2]) ** 2 @ [1, 7], [(-width, width)] * 2, 300, x0=[x0] * 2,
+        tol=1e-14 if offset else 1e-6, seed=0,
+    )  # fmt: skip
+    assert result.stop == Stop.TOL
+    np.testing.assert_allclose(result.x, [3, -2], atol=1e-2)
+
+
+@pytest.mark.parametrize("high", [10**3, 10**9])
+def test_tol_with_a_whole_number_is_met_at_the_very_number(high):
+    best = round(high / math.pi)
+    result = minimize(
+        lambda x: abs(x[0] - best) ** 1.5, [(0, high)], 300, integrality=True, tol=1e-3
+    )
+    assert (result.stop, result.x[0]) == (Stop.TOL, best)
+
+
+def noisy_runs(true, budget, count, dimension=2, **keywords):
+    for seed in range(count):
+        rng = np.random.default_rng(seed)
+        yield minimize(
+            lambda x: true(x) + 0.05 * rng.standard_normal(),  # noqa: B023
+            [(-2, 2)] * dimension, budget, noisy=True, seed=seed, **keywords,
+        )  # fmt: skip
+
+
+@pytest.mark.parametrize("start", [{}, {"x0": [-1, -1]}])
+@pytest.mark.parametrize(
+    "true",
+    [
+        lambda x: 1 + (x - 1) @ (x - 1) / 2 - 0.25 if x.sum() < 1 else math.nan,
+        lambda x: 1 + max(x[0] - 0.4, 40 * (0.4 - x[0])) + abs(x[1]),
+    ],
+    ids=["failing region", "kink"],
+)
+def test_a_noisy_answer_works_and_is_about_as_good_as_any_point_tried(true, start):
+    for result in noisy_runs(true, 120, 2, **start):
+        tried = np.nanmin([true(x) for x in result.history.points])
+        assert true(result.x) < tried + 0.15
+        assert result.fun == pytest.approx(true(result.x), abs=0.1)
+
+
+def test_the_interval_of_a_short_noisy_run_covers_the_truth():
+    runs = list(noisy_runs(lambda x: x @ x, 12, 150, dimension=1))
+    covered = [abs(run.fun - run.x @ run.x) <= 1.96 * run.fun_error for run in runs]
+    assert np.mean(covered) > 0.9  # Three standard errors below 95%.
+
+
+def test_a_noisy_limit_bounds_the_mean_with_whole_numbers_and_common_seeds():
+    def wait(servers, pace):
+        return 1 / max(servers * pace - 9, 0.01)
+
+    def queue(p, seed):
+        luck = np.random.default_rng(seed).gamma(16, 1 / 16, 2)
+        return {"cost": p["servers"] * (1 + p["pace"] ** 2) * luck[0], "wait": wait(**p) * luck[1]}
+
+    space = {"servers": {"bounds": (1, 40), "integer": True}, "pace": (0.3, 3)}
+    result = minimize(
+        queue, space, 140, objective="cost", limits={"wait": (None, 1)}, seeded=True, seed=0
+    )
+    assert result.success
+    assert wait(**result.x) <= 1
+    assert result.x["servers"] * (1 + result.x["pace"] ** 2) < 1.15 * 20  # Ten, at a pace of 1.
+
+
+def test_names_lists_and_categories_reach_the_function_as_they_were_given():
+    space = {
+        "rate": {"bounds": (1e-9, 1e3), "log": True},
+        "teeth": {"bounds": (12, 60), "integer": True},
+        "wall": {"values": [6.3, 2, 2.5, 4]},
+        "coat": {"choices": ["none", None, ("zinc", 2)]},
+    }
+
+    def cost(p):
+        assert type(p["teeth"]) is int
+        penalty = (p["coat"] is not None) + abs(p["wall"] - 2.5)
+        return math.log10(p["rate"] / 1e-4) ** 2 + (p["teeth"] - 31.2) ** 2 / 50 + penalty
+
+    result = minimize(cost, space, 120, seed=0)
+    assert result.x == {
+        "rate": pytest.approx(1e-4, rel=1e-2),
+        "teeth": 31,
+        "wall": 2.5,
+        "coat": None,
+    }
+
+
+def test_a_users_optimizer_is_a_method_with_a_journal(journal):
+    def halving(objective, rng):
+        x, step = objective.lower.copy(), 1.0
+        while True:
+            x = min((np.clip(x + each, 0, 4) for each in (-step, 0, step)), key=objective)
+            step /= 1.5
+
+    call = {"bounds": [(0, 4)], "method": halving, "journal": journal}
+    minimize(lambda x: abs(x[0] - 1.7), budget=20, **call)
+    result = minimize(lambda x: abs(x[0] - 1.7), budget=60, **call)
+    assert (result.nfev, result.x[0]) == (60, pytest.approx(1.7, abs=1e-4))
+    assert [stage["optimizer"] for stage in result.stages] == ["halving"]
