@@ -155,3 +155,48 @@ def test_a_users_optimizer_is_a_method_with_a_journal(journal):
     result = minimize(lambda x: abs(x[0] - 1.7), budget=60, **call)
     assert (result.nfev, result.x[0]) == (60, pytest.approx(1.7, abs=1e-4))
     assert [stage["optimizer"] for stage in result.stages] == ["halving"]
+
+
+@pytest.mark.parametrize("seed", [1, 3])
+def test_rare_large_costs_count_towards_the_mean(seed):
+    def bet(p, seed):  # Its mean is b² − b, and its median −b.
+        return 10 * p["b"] ** 2 * (np.random.default_rng(seed).random() < 0.1) - p["b"]
+
+    assert minimize(bet, {"b": (0, 3)}, 200, seeded=True, seed=seed).x["b"] < 1.5
+
+
+@pytest.mark.parametrize("integer", [False, True])
+def test_a_limit_on_a_flag_is_met_though_it_shows_no_way_in(integer):
+    def flagged(p):
+        return {"cost": p["a"] ** 2 + p["b"] ** 2, "breaks": float(p["a"] + p["b"] < 3)}
+
+    space = {"a": {"bounds": (-5, 5), "integer": integer}, "b": (-5, 5)}
+    call = {"objective": "cost", "limits": {"breaks": (None, 0)}, "x0": {"a": 0, "b": 0}}
+    result = minimize(flagged, space, 100, seed=0, **call)
+    assert result.success
+    assert result.fun < 7  # The least is 4.5, or 5.
+
+
+def test_tol_gives_each_category_and_the_next_size_a_search_of_its_own():
+    def beam(p):
+        density, reach = {"steel": (3, 1), "alloy": (2, 30)}[p["metal"]]
+        mass = density * p["width"] * p["depth"] + reach * (p["hole"] - density / 4) ** 2
+        return {"mass": mass, "stress": 1 / (p["width"] * p["depth"] ** 2)}
+
+    space = {
+        "metal": {"choices": ["steel", "alloy"]}, "depth": {"values": [0.8, 1, 2]},
+        "width": (0.1, 3), "hole": (0, 1),
+    }  # fmt: skip
+    for seed in range(3):
+        result = minimize(
+            beam, space, 400, objective="mass", limits={"stress": (None, 1)}, tol=1e-6, seed=seed
+        )
+        assert (result.stop, result.fun) == (Stop.TOL, pytest.approx(1, abs=1e-3))
+
+
+def test_outputs_are_those_at_x_though_the_function_reuses_its_containers():
+    log = {}
+    result = minimize(
+        lambda x: log.update(at=x[0]) or {"f": x[0] ** 2, "log": log}, [(-1, 2)], 30, objective="f"
+    )
+    assert result.outputs["log"] == {"at": result.x[0]}

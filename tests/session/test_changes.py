@@ -142,3 +142,24 @@ def test_a_released_noisy_journal_keeps_its_estimate(journal):
     first = next(i for i, line in enumerate(lines) if line.get("stage") == "repeats")
     assert result.fun == pytest.approx(np.mean([line["y"] for line in lines[first:]]))
     assert result.fun > min(line["y"] for line in lines)
+
+
+@pytest.mark.parametrize("kind", ["rounded", "seeded", "coin"])
+def test_every_tell_counts_when_asking_and_telling_are_separate_processes(kind, journal):
+    rng, flags = np.random.default_rng(0), {"noisy": kind == "coin", "seeded": kind == "seeded"}
+
+    def opened():
+        return Session([(20, 90), (2, 11)], 40, journal=journal, batch_size=4, seed=0, **flags)
+
+    for _ in range(10):
+        with opened() as session:
+            jobs = [
+                (x := session.ask(), session.seed_of(x) if flags["seeded"] else None)
+                for _ in range(4)
+            ]
+        with opened() as session:
+            for x, seed in jobs[::-1]:
+                x = np.array([float(f"{each:.3g}") for each in x]) if kind == "rounded" else x
+                value = bowl(x / [60, 7])
+                session.tell(x, float(rng.random() < value) if kind == "coin" else value, seed=seed)
+    assert session.result().nfev == 40

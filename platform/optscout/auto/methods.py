@@ -19,6 +19,7 @@ from optscout.problems.objective import Objective, RunEnded
 from optscout.problems.outputs import Outputs
 from optscout.problems.problem import Box, Problem
 
+_VAST = 1e100
 _MARGIN = 1e-9  # Of a constraint's size. A library may end that far outside it.
 
 
@@ -51,6 +52,8 @@ class Method:
             loop.close("evaluated")
         view = View(loop, plain=not native)
         task = self.optimizer.task(view) if native else self._task(view)
+        if native and loop.archive.ranking.limits:
+            task = _off_plateaus(view, task)
         if loop.archive.ranking.noisy:
             task = NoisySearch(view, task, native).search()
         elif brief.tol:
@@ -68,6 +71,38 @@ class Method:
         else:
             search = in_thread(lambda ask: _Remote(view, ask, start).solve(optimizer, rng))
         return (yield from view.run(self.name, "it was asked for", search))
+
+
+def _off_plateaus(view: View, task: Task) -> Task:
+    """Sample ever more widely while all points miss the constraints alike, as a flag's would."""
+    box, loop, d = view.box, view.loop, view.box.dimension
+
+    def flat() -> bool:
+        worked = [trial.violation for trial in view.trials[-4 * d - 4 :] if trial.works]
+        return len(worked) > d + 1 and 0 < view.rank[0] == max(worked)
+
+    def sample() -> Task:
+        x, first = view.x, view.count
+        while flat() and (count := view.count - first) < 50 * d:
+            reach = np.where(box.width < _VAST, np.inf, (np.abs(x) + 1) * 1.5 ** min(count, 300))
+            low, high = np.maximum(box.lower, x - reach), np.minimum(box.upper, x + reach)
+            before, _ = view.count, view.submit(view.snap(loop.rng.uniform(low, high)[None]))
+            first -= view.count == before
+            yield []
+        return "the constraints are still flat" if flat() else "a point came closer"
+
+    due = 0
+    try:
+        while True:
+            yield next(task)
+            if view.rank[0] and view.count >= due and flat():
+                stage = loop.stage
+                yield from view.stage("random-search", "the constraints show no way in", sample())
+                loop.stage, loop.stages[stage].outcome, due = stage, "", 2 * view.count
+    except StopIteration as end:
+        return str(end.value)
+    finally:
+        task.close()
 
 
 def _trial_of(view: View, ask: Callable[[Floats], Any], z: Floats) -> Trial:

@@ -20,7 +20,7 @@ from optscout.optimizers.base import Start
 _OPENING = 0.3  # A walk's first radius, as a share of each coordinate's reach.
 _POLISHING = 0.02  # The first step of the continuous search, likewise.
 _TURN, _IDLE = 20, 3  # Its first turn's evaluations, and failures in a row, per coordinate plus 2.
-_STEPS_IN_REACH = 5
+_GLANCE, _STEPS_IN_REACH = 4, 5
 _ENDLESS = 1e100
 
 
@@ -31,6 +31,7 @@ class MixedSearch:
         if view.step is not None:
             reach = np.where(reach > _ENDLESS, _STEPS_IN_REACH * view.step, reach)
         self._walker = Walker(view, reach)
+        self._claimed: Trial | None = None
         self._polishing: _Polish | None = None  # Of the best point's discrete values.
 
     def search(self) -> Task:
@@ -53,13 +54,12 @@ class MixedSearch:
             if first and view.best is not None:
                 walker.adopt(view.best)
             yield from self._settle(min(_OPENING, spread / 2), record)
+            yield from self._claim()
             if (polish := self._polishing) is not None and not view.rank < record:
                 turn = (len(view.loop.archive.trials) - spent) * self._rest.mean()
                 reason = "the walks find nothing better, so the continuous search goes on"
-                before = polish.view.claimed
                 yield from self._polish(polish, reason, turn, False)
-                if polish.view.claimed and not before and (yield from view.refuted()):
-                    yield from self._settle_again()
+                yield from self._claim()
             first, walker.locked = False, False
             if view.best is None or rng.random() >= 0.7:
                 centre, spread, count = middle, 2.0, many
@@ -88,7 +88,7 @@ class MixedSearch:
             if (trial := walker.trial) is None:
                 return
             if not rest.any() or (polish is not None and polish.holds(walker.x)):
-                break
+                return
             known = self._polishing is not None and self._polishing.holds(walker.x)
             if (known and not trial.rank[:2] < record) or not walker.is_near(record):
                 return
@@ -100,16 +100,38 @@ class MixedSearch:
                 return
             self._polishing = polish
             reason, radius = "the precise values may favour other discrete ones", radius / 2
-        converged = polish is None or polish.view.claimed
-        if converged and trial.rank[:2] <= view.rank and (yield from view.refuted()):
-            yield from self._settle_again()
 
-    def _settle_again(self) -> Generator[Sequence[Trial], None, None]:
-        """From the better point that the test of convergence has found."""
-        assert self._view.best is not None
-        self._walker.adopt(self._view.best)
-        self._polishing = None
-        yield from self._settle(1e-6, (np.inf, np.inf))
+    def _claim(self) -> Generator[Sequence[Trial], None, None]:
+        """If the best point has converged, say so, and go on from any that refutes it."""
+        view, walker = self._view, self._walker
+        while (best := view.best) is not None and best is not self._claimed:
+            polish = self._polishing
+            precise = polish is not None and polish.view.claimed and polish.view.best is best
+            stands = walker.trial is not None and walker.trial.rank[:2] <= view.rank
+            if not (precise if self._rest.any() else stands):
+                return
+            self._claimed = best
+            if (yield from self._refuted()):
+                walker.adopt(view.best or best)
+                self._polishing = None
+                yield from self._settle(_POLISHING, (np.inf, np.inf))
+
+    def _refuted(self) -> Generator[Sequence[Trial], None, bool]:
+        """Claim a minimum. As `tol` stops there, each discrete neighbour first gets a search."""
+        view, best, rest, d = self._view, self._view.best, self._rest, len(self._rest)
+        for i in np.flatnonzero(view.discrete) if view.loop.brief.tol and rest.any() else ():
+            count, x = int(view.box.width[i]) if view.categorical[i] else 1, view.x
+            shifts = np.outer(np.arange(-count, count + 1), np.eye(1, d, i))
+            for point in np.unique(view.snap(x + 0 * shifts, shifts), axis=0):
+                if view.best is best and point[i] != x[i]:
+                    reason = "other discrete values may do better with other continuous ones"
+                    yield from view.stage("continuous-search", reason, self._beside(point))
+        return view.best is not best or (yield from view.refuted())
+
+    def _beside(self, point: Floats) -> Task:
+        yield (trials := self._view.submit(point))
+        polish = _Polish(self._view, trials[0], _OPENING / 2 * self._walker.reach[self._rest])
+        return (yield from polish.search(_GLANCE * (self._rest.sum() + 2), True))
 
     def _polish(self, polish: "_Polish", reason: str, count: float, first: bool) -> Task:
         view, before = self._view, polish.view.best

@@ -30,6 +30,7 @@ _MOST_COORDINATES = 100  # For a surface.
 _MOST_FOR_KRIGING = 12
 _TRIAL, _LONGEST = 10, 500  # Its evaluations: for each coordinate before it is judged, and in all.
 _QUIET, _GAINING = 50.0, 20.0  # Deviations of the noise: gained in all, and of late.
+_SPIKE = 8.0  # Ranges of the latest values, by which one must exceed them to be repeated.
 _CHECK_EVERY = 8  # Evaluations of the surface for each one of its centre.
 _CLEARLY = 4.0  # Deviations of the noise, by which one value outweighs the surface's opinion.
 _TRUST = 1.0  # Standard errors by which a rival must beat the surface's minimum.
@@ -40,7 +41,7 @@ class NoisySearch:
 
     def __init__(self, view: View, usual: Task, native: bool) -> None:
         self._view, self._loop, self._ranking = view, view.loop, view.loop.archive.ranking
-        self._archive = view.loop.archive
+        self._archive, self._spike = view.loop.archive, 0.0
         self._usual, self._converged, planes = usual, False, view.space.polytope
         self._share = _SMOOTH_SHARE if native and not view.discrete.any() else _OTHER_SHARE
         self._wide = native and view.box.dimension <= _MOST_FOR_KRIGING
@@ -93,6 +94,8 @@ class NoisySearch:
                 start = (yield from self._race([], self._seemingly_best(True), loop.left // 8))[0]
             loop.open("response-surface", reason)
             advised = yield from self._refine(start)
+            if self._spike and (answers := (yield from self._sample(0))):
+                return (yield from self._confirm(answers))
         count = self._reserve() - self._repeats()
         count = (
             min(count, loop.left - self._repeats())
@@ -173,24 +176,30 @@ class NoisySearch:
         if not self._wide or loop.left < repeats + 3 * d + 6:
             return []
         loop.open("kriging", "a model of the whole region sees past the noise")
-        sampler, seed, first = Thompson(view, repeats), next(self._seeds), loop.left
-        design = view.outward(sampler.design(2 * d + 4)) if patience else []
-        yield [self._repeat(x, False, seed) for x in design]
+        sampler, seed, first = Thompson(view, repeats, self._spike), next(self._seeds), loop.left
+        if patience:
+            yield [self._repeat(x, False, seed) for x in view.outward(sampler.design(2 * d + 4))]
         while sum(t.works and not t.fresh for t in told) < d + 2 and loop.left > repeats:
             self._repeat(view.outward(sampler.design(1))[0], False)
             yield []
         due, learned, block = len(told), 0, 2 * d + 4
         while loop.left > repeats and not self._ranking.sizes[2]:
             if len(told) >= learned + min(d // 2 + 1, 1 + learned // 20):
+                for x in sampler.doubts()[: loop.left - repeats - 1]:
+                    self._repeat(x, False)
                 sampler.learn()
                 picks, learned = sampler.picks(), len(told)
-            seed = next(self._seeds) if (count := first - loop.left) % block == 0 else seed
+            seed = (
+                next(self._seeds)
+                if (count := first - loop.left) % block == 0 or sampler.spiky
+                else seed
+            )
             long = count >= _LONGEST and loop.left > repeats + count / 2
             if long or (len(told) >= due and count >= patience * d and sampler.is_coarse()):
                 return []
             self._repeat(view.outward(next(picks)[None])[0], False, seed)
             if len(told) >= due and loop.left > repeats + 2:
-                due, x = 1.4 * len(told), view.outward(sampler.x[None])[0]
+                due, x = round(1.4 * len(told)), view.outward(sampler.x[None])[0]
                 for _ in range(2):
                     self._repeat(x, True)
             yield []
@@ -208,6 +217,8 @@ class NoisySearch:
         spare = (loop.left - self._reserve()) // 3 * mixed
         run, centres = yield from self._surface(view, start, spare)
         advised = [run.x, *centres[-2::-1][:1]]
+        if self._spike:
+            return []
         if view.discrete.any():
             rng, d = loop.rng, view.box.dimension
             cloud = (
@@ -249,6 +260,7 @@ class NoisySearch:
         run.prepare(view.gaps(x) * math.sqrt(d) * 0.7, self._repeats())
         trials, own = view.trials or [start], list[Trial]()
         centres, aims = [x], deque[Floats](maxlen=8 * d + 20)
+        seen, cliffs = deque((t.value for t in trials if t.works), maxlen=12), 0
         size, asked, self._converged = 2 * math.ceil(d / 4), 0, False
         while len(run.frame) and loop.left > self._reserve() + spare and not self._converged:
             if trials:
@@ -276,6 +288,15 @@ class NoisySearch:
                 asked = 0
             yield []
             trials, own = [t for t in own if t.told], [t for t in own if not t.told]
+            if self._wide and loop.left > 2 * self._reserve() and len(seen) >= 4 and cliffs < 3:
+                top, spread = max(seen), max(seen) - min(seen)
+                for trial in [t for t in trials if t.value > top + _SPIKE * spread][:1]:
+                    yield [again := self._repeat(trial.x, False)]
+                    cliffs += 1
+                    if again.value <= top + spread:  # A surface would soon forget so rare a cost.
+                        self._spike = trial.value - again.value
+                        return run, centres
+            seen.extend(trial.value for trial in trials if trial.works)
         return run, centres
 
     def _feasible(self, view: View, run: NoisyRun) -> Waiting[list[Floats]]:

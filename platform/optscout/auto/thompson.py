@@ -5,14 +5,17 @@ A point is tried as often as it is likely to be the best, so repeats go where th
 
 import math
 from collections.abc import Iterator
+from itertools import groupby, islice
 
 import numpy as np
 
 from optscout.arrays import Bools, Floats
 from optscout.auto.view import View
+from optscout.core.archive import Trial
 from optscout.optimizers.gp.kriging import Kriging
 
 _MOST_POINTS, _CANDIDATES = 200, 150
+_CLIFFS = 3  # After so many surprises that repeats bore out, others are believed.
 _VAST, _REACH = 1e3, 10.0  # A box wider than so many steps is searched within these.
 _MISFIT, _CLEARLY = 3.0, 1.5  # In deviations of the noise.
 _LEAD = 0.1  # In warped values: by so much a point that was tried must beat the models' best.
@@ -28,7 +31,8 @@ class Thompson:
         The point of the view's box that the models take for the best, once there are models.
     """
 
-    def __init__(self, view: View, repeats: int) -> None:
+    def __init__(self, view: View, repeats: int, spike: float) -> None:
+        self._spike = spike
         self._view, self._rng, self._repeats, box = view, view.loop.rng, repeats, view.box
         self._low, self._high = box.lower, box.upper
         if view.origin is not None:
@@ -38,23 +42,55 @@ class Thompson:
             self._high = np.minimum(box.upper, view.origin + reach)
         self._models: list[Kriging] = []
         self._failed = self._worked = np.empty((0, box.dimension))
-        self.x = self._low
+        self._doubted: list[tuple[Trial, int]] = []
+        self.x, self._cursor, self._cliffs = self._low, 0, 0
+
+    @property
+    def spiky(self) -> bool:
+        """Whether the noise has rare, large values. Common seeds would then see too few."""
+        return any(model.spike for model in self._models)
 
     def is_coarse(self) -> bool:
         """Whether every output scatters about its model far more than its repeats do."""
         noise = self._view.loop.archive.ranking.deviations()
         scatter = np.array([model.noise for model in self._models])
-        return noise is not None and bool((scatter > _MISFIT * noise).all())
+        return noise is not None and not self.spiky and bool((scatter > _MISFIT * noise).all())
 
     def design(self, count: int) -> Floats:
         """A Latin hypercube."""
         strata = self._rng.random((count, len(self._low))).argsort(axis=0)
         return self._point((strata + self._rng.random(strata.shape)) / count)
 
+    def doubts(self) -> list[Floats]:
+        """New points whose outputs surprise the models. A repeat tells a cliff from noise."""
+        view, archive = self._view, self._view.loop.archive
+        news = sorted((t for t in archive.told[self._cursor :] if t.works), key=lambda t: t.id)
+        self._cursor = len(archive.told)
+        for trial, i in list(self._doubted):
+            group = [each for each in archive.ranking.repeats[trial.key] if each.works]
+            if len(group) > 1:
+                self._doubted.remove((trial, i))
+                y = self._outputs(group)[i]
+                if self._models[i].is_near(y.min()):
+                    self._models[i].spike = max(self._models[i].spike, float(np.ptp(y)))
+                else:
+                    self._cliffs += 1
+        if not (news and self._models) or self._cliffs + len(self._doubted) >= _CLIFFS:
+            return []
+        points, found = self._unit(view.points(news)), []
+        for i, y in enumerate(self._outputs(news)):
+            for j in np.flatnonzero(self._models[i].surprises(points, y))[:1]:
+                self._doubted.append((news[j], i))
+                found.append(news[j].x)
+        return found
+
     def learn(self) -> None:
         """Fit the models to the trials, of which some must have worked. Fresh ones take no part."""
         view, archive = self._view, self._view.loop.archive
         sizes, trials = archive.ranking.sizes, [t for t in archive.trials if t.told and not t.fresh]
+        if spiky := self.spiky or bool(self._spike):  # Runs with one seed count as about one.
+            blocks = groupby(trials, lambda trial: trial.id if trial.seed is None else trial.seed)
+            trials = [trial for _, block in blocks for trial in islice(block, 2)]
         works = np.array([trial.works for trial in trials])
         points = self._unit(view.points(trials))
         self._failed, self._worked = (
@@ -64,16 +100,17 @@ class Thompson:
         trials, points = [trial for trial in trials if trial.works], points[works]
         if not self._models:
             self._models = [Kriging(view.categorical) for _ in range(1 + sizes[1])]
+            self._models[0].spike = self._spike
             self.x = view.inward(min(trials, key=lambda trial: trial.rank).x)
         offsets = np.abs(points - self._unit(self.x))
         offsets = np.where(view.categorical, 0.5 * (offsets > 0), offsets) / self._models[0].lengths
         order = np.square(offsets).sum(axis=1).argsort(kind="stable")[:_MOST_POINTS]
         trials, near = [trials[i] for i in order], max(len(order) // 3, 4)
         seeds = np.array([math.nan if trial.seed is None else trial.seed for trial in trials])
-        values = np.array([trial.value for trial in trials])
-        self._near, self._limited = view.points(trials), view.vectors(trials)[:, max(sizes[0], 1) :]
-        for i, y in enumerate(np.vstack([values, self._limited.T]).clip(-1e150, 1e150)):
-            self._models[i].fit(points[order], y, seeds[:, None] == seeds, near, i > 0)
+        outputs = self._outputs(trials)
+        self._near, self._limited = view.points(trials), outputs[1:].T
+        for i, y in enumerate(outputs):
+            self._models[i].fit(points[order], y, (seeds[:, None] == seeds) & (not spiky), near, i > 0)
 
     def picks(self) -> Iterator[Floats]:
         """Points that are each the best under one draw of the models. It moves `x` too."""
@@ -102,7 +139,7 @@ class Thompson:
     def _move(
         self, points: Floats, posteriors: list[tuple[Floats, Floats]], caution: float
     ) -> None:
-        """To the best point that is surely feasible, by the models or else by its own evaluation."""
+        """To the best point that is surely feasible, by the models or by its own evaluation."""
         noise = np.array([model.noise for model in self._models])
         if (repeated := self._view.loop.archive.ranking.deviations()) is not None:
             noise = np.minimum(noise, repeated)
@@ -150,6 +187,12 @@ class Thompson:
         nearest = distances.argsort(axis=1, kind="stable")[:, :3]
         weights = 1 / (np.take_along_axis(distances, nearest, 1) + 1e-9) ** 2
         return np.asarray((weights * (nearest < len(self._failed))).sum(1) < 0.3 * weights.sum(1))
+
+    def _outputs(self, trials: list[Trial]) -> Floats:
+        """A row for the value, and one for each constraint."""
+        first = max(self._view.loop.archive.ranking.sizes[0], 1)
+        rows = [[trial.value for trial in trials], self._view.vectors(trials)[:, first:].T]
+        return np.asarray(np.vstack(rows).clip(-1e150, 1e150))
 
     def _unit(self, points: Floats) -> Floats:
         return (points - self._low) / (self._high - self._low)

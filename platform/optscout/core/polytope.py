@@ -97,7 +97,7 @@ class Polytope:
 
         some = np.flatnonzero(self.involved)
         k, unit = len(some), np.where(whole, 1.0, self.scale)[some]
-        lists = [(list(some).index(i), listed[i]) for i in listed if self.involved[i]]
+        lists = [(some.tolist().index(i), listed[i]) for i in listed if self.involved[i]]
         # The unknowns are the moves, their lengths, and a switch for each listed value.
         n = 2 * k + sum(len(values) for _, values in lists)
         moves, lengths, at = np.eye(n)[:k], np.eye(n)[k : 2 * k], self.matrix @ x
@@ -111,7 +111,7 @@ class Polytope:
         for j, values in lists:
             switches, first = np.eye(n)[first : first + len(values)], first + len(values)
             chosen = (values - x[some[j]]) / unit[j] @ switches - moves[j]
-            parts.append((np.array([switches.sum(axis=0), chosen]), [1, 0], [1, 0]))  # type: ignore[arg-type]
+            parts.append((np.array([switches.sum(axis=0), chosen]), [1, 0], [1, 0]))
         low, high = np.zeros(n), np.where(np.arange(n) < 2 * k, np.inf, 1.0)
         low[:k], high[:k] = ((face - x)[some] / unit for face in (self.lower, self.upper))
         weights = unit / self.scale[some]

@@ -77,7 +77,7 @@ class Space:
             ),
             (log & (lower < 1 / LARGEST), "log_scale needs positive limits in {}, got ({}, {})"),
         ):
-            for i in np.flatnonzero(wrong):
+            for i in np.flatnonzero(wrong).tolist():
                 raise InputError(fault.format(space.label("bounds", i), low[i], high[i]))
         return space
 
@@ -123,7 +123,7 @@ class Space:
 
     @cached_property
     def endless(self) -> Bools:
-        return (self.lower == -LARGEST) | (self.upper == LARGEST)
+        return np.asarray((self.lower == -LARGEST) | (self.upper == LARGEST))
 
     @cached_property
     def categorical(self) -> Bools:
@@ -197,7 +197,7 @@ class Space:
         """A user's point, within the limits. One that rounding has moved is moved back."""
         near = self.snap(x := self.array(name, given))
         if (near != x).any():
-            for i in np.flatnonzero(~(np.abs(x - near) <= self.slack(near))):
+            for i in np.flatnonzero(~(np.abs(x - near) <= self.slack(near))).tolist():
                 fault = f"outside its bounds ({self.lower[i]}, {self.upper[i]})"
                 if i in self.values:
                     fault = f"which is not among its values {list(self.values[i])}"

@@ -144,6 +144,7 @@ def data(given: Any, question: "Question") -> list[tuple[Floats, float | Reading
             "with residuals, data's y must hold a row of them for each point, not their sums"
         )
     if space.names:
+        points = points.to_dict("records") if hasattr(points, "columns") else points
         rows = np.array([space.array("a point of data", x, strict=False) for x in points])
     else:
         rows = as_floats(points, "data's X")

@@ -4,6 +4,7 @@ import math
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -167,12 +168,12 @@ def _output(outputs: Mapping[str, Any], name: str) -> Any:
 
 def _plain(output: Any) -> Any:
     """An output as it will come back from a journal: a float, an array, or else as it is."""
-    if isinstance(output, str | bytes | bool | np.bool_ | int | Mapping) or output is None:
+    if isinstance(output, str | bytes | bool | np.bool_ | int) or output is None:
         return output.item() if isinstance(output, np.generic) else output
     try:
         array = as_floats(output, "it")
-    except InputError:
-        return output
+    except InputError:  # The function may reuse its containers.
+        return deepcopy(output) if isinstance(output, dict | list | np.ndarray) else output
     return array if array.ndim else float(array)
 
 

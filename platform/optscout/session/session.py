@@ -93,7 +93,7 @@ class Session:
         )
         self._rng, self._data = arguments.generator(seed), arguments.data(data, question)
         self._callback, self._lock, self._process = callback, RLock(), os.getpid()
-        self._closed = self._begun = self._rounds = False
+        self._closed = self._begun = self._rounds = self._has_asked = False
         self._called_off: Stop | None = None
         self._pending: dict[bytes, list[Trial]] = {}
         self._under_way = 0
@@ -248,7 +248,7 @@ class Session:
 
     def _hand_out(self, trial: Trial) -> Trial:
         self._pending.setdefault(trial.key, []).append(trial)
-        self._under_way += 1
+        self._under_way, self._has_asked = self._under_way + 1, True
         return trial
 
     def _finish(self, trial: Trial, outcome: float | Reading, x: Floats | None = None) -> None:
@@ -306,14 +306,14 @@ class Session:
             found = [trial for trial in self._loop.queue if trial.key == key]
         echo = self._is_known(x, outcome, seed)
         if found:
-            # Once the search has moved on to repeats, a retry would pass for one of them.
-            retry = echo and (
-                key not in self._pending
-                or (seed is not None and seed not in [t.seed for t in found])
-            )
+            # A retry would pass for a repeat that has not been asked for yet. Equal values are no
+            # sign of one if the seeds are known, or if the asking is done elsewhere.
+            retry = echo and self._has_asked and key not in self._pending
+            if seed is not None:
+                retry = echo and seed not in [trial.seed for trial in found]
             return None if retry else next((t for t in found if t.seed == seed), found[0])
-        trial = self._rounded_to(x, resumed and not echo)
-        if trial is None or not echo:
+        trial = self._rounded_to(x, resumed and (self._rounds or not echo))
+        if trial is None or not echo or (self._rounds and not self._has_asked):
             return trial
         # Either a retry, or a finite difference that rounding has swallowed. It is the latter if
         # the caller goes on without telling that point as it was asked for.
@@ -333,7 +333,7 @@ class Session:
 
     def _rounding(self, x: Floats) -> Floats:
         """How far each coordinate may be from the one that was rounded to it."""
-        space, digits = self._space, (f"{v:.15e}".partition("e") for v in x.tolist())
+        space, digits = self._space, (np.format_float_scientific(v).partition("e") for v in x)
         units = [10.0 ** (int(e) - len(m.rstrip("0").partition(".")[2])) for m, _, e in digits]
         width = np.where(space.log | space.endless, np.abs(x), space.upper - space.lower)
         dropped = np.minimum(0.501 * np.where(x == 0, np.inf, units), _COARSEST * width)

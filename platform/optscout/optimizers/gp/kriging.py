@@ -27,10 +27,13 @@ class Kriging:
         What turns a near prediction into the warp of the output's mean.
     noise : float
         The deviation of one near evaluation about the model, in the output's own units.
+    spike : float
+        The greatest noise that is known to strike near by. The warp leaves it whole, or the model
+        would follow the median.
     """
 
     def __init__(self, unordered: Bools) -> None:
-        self._unordered = unordered
+        self._unordered, self.bias, self.noise, self.spike = unordered, 0.0, 0.0, 0.0
         self._prior = np.array([*[_LENGTH] * len(unordered), _NOISE, _SHARED]).T
         self._logs, self._fits, self._tuned = self._prior[0], 0, 0
 
@@ -49,9 +52,10 @@ class Kriging:
         offsets = values if limit else values - np.median(values[:near])
         usual = offsets[offsets < 0] if limit and (offsets < 0).any() else offsets
         unit = _LINEAR * float(np.median(np.abs(usual[:near])))
-        self.unit = unit or float(np.abs(offsets).max()) or 1.0
+        self.unit = max(unit, self.spike) or float(np.abs(offsets).max()) or 1.0
         warped = np.arcsinh(offsets / self.unit)
         warped = np.minimum(warped, np.arcsinh(warped))  # A cliff would shorten all lengths.
+        self._centre = float(values[0] - offsets[0])
         self._points, self._level, n = points, warped.mean(), len(values)
         y, gaps = warped - self._level, self._gaps(points, points)
         if not y.any():
@@ -70,10 +74,19 @@ class Kriging:
         fitted = self.mean(points[:near])
         left = (offsets[:near] / self.unit - np.sinh(fitted.clip(-1, 1)))[np.abs(fitted) < 1]
         left = left[np.abs(left) < 3]  # Others lie beyond a cliff.
-        self.bias, self.noise = (left.mean(), self.unit * left.std()) if len(left) else (0.0, 0.0)
+        self.bias, self.noise = 0.0, 0.0
+        if len(left):
+            self.bias, self.noise = float(left.mean()), self.unit * float(left.std())
 
     def mean(self, points: Floats) -> Floats:
         return np.asarray(self._level + (self._kernel(points, self._points) + 1) @ self._weights)
+
+    def surprises(self, points: Floats, values: Floats) -> Bools:
+        """Which values are far too high for a point that was expected to be near."""
+        return np.asarray((values - self._centre > 4 * self.unit) & (self.mean(points) < 0.7))
+
+    def is_near(self, value: float) -> bool:
+        return value - self._centre < self.unit
 
     def posterior(self, points: Floats) -> tuple[Floats, Floats]:
         """The mean (m,) and covariance (m, m) of the output without its noise."""
