@@ -195,6 +195,9 @@ def test_own_problems_may_have_residuals_constraints_or_whole_numbers(tmp_path):
 
     runs = on_own(tmp_path / "c", lambda x: abs(x - 1.4).sum(), "auto", integrality=True)
     assert runs["trace_values"]["auto"][-1] == pytest.approx(0.8)
+    both = {"integrality": True, "returns": "value-and-constraints"}
+    runs = on_own(tmp_path / "d", lambda x: (abs(x - 1.4).sum(), [x[0] - 0.5]), "auto", **both)
+    assert runs["trace_values"]["auto"][-1] == pytest.approx(1.8)
     with pytest.raises(InputError, match="needs whole `bounds`"):
         on_own(tmp_path / "c", in_disc, "auto", integrality=True, bounds=[[0, 1.5]])
 

@@ -119,9 +119,11 @@ class MixedSearch:
     def _refuted(self) -> Generator[Sequence[Trial], None, bool]:
         """Claim a minimum. As `tol` stops there, each discrete neighbour first gets a search."""
         view, best, rest, d = self._view, self._view.best, self._rest, len(self._rest)
-        for i in np.flatnonzero(view.discrete) if view.loop.brief.tol and rest.any() else ():
+        for i in (
+            np.flatnonzero(view.discrete).tolist() if view.loop.brief.tol and rest.any() else ()
+        ):
             count, x = int(view.box.width[i]) if view.categorical[i] else 1, view.x
-            shifts = np.outer(np.arange(-count, count + 1), np.eye(1, d, i))
+            shifts = np.outer(np.arange(-count, count + 1.0), np.eye(1, d, i))
             for point in np.unique(view.snap(x + 0 * shifts, shifts), axis=0):
                 if view.best is best and point[i] != x[i]:
                     reason = "other discrete values may do better with other continuous ones"

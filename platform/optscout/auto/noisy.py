@@ -76,8 +76,8 @@ class NoisySearch:
         loop, view, best = self._loop, self._view, self._ranking.best
         if best and best.trials[0].fresh and not best.violation and loop.left <= self._reserve():
             return (yield from self._confirm([best.trials[0].x]))  # A journal's answer stands.
-        # A start is trusted, if a descent can make use of it.
-        trusted = view.origin is not None and not view.discrete.any()
+        # A policy is trusted, and so is a start if a descent can make use of it.
+        trusted = bool(loop.brief.policy) or (view.origin is not None and not view.discrete.any())
         answers = [] if trusted else (yield from self._sample(_TRIAL))
         if not answers:
             yield from self._explore()

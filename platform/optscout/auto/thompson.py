@@ -110,7 +110,9 @@ class Thompson:
         outputs = self._outputs(trials)
         self._near, self._limited = view.points(trials), outputs[1:].T
         for i, y in enumerate(outputs):
-            self._models[i].fit(points[order], y, (seeds[:, None] == seeds) & (not spiky), near, i > 0)
+            self._models[i].fit(
+                points[order], y, (seeds[:, None] == seeds) & (not spiky), near, i > 0
+            )
 
     def picks(self) -> Iterator[Floats]:
         """Points that are each the best under one draw of the models. It moves `x` too."""
@@ -191,7 +193,10 @@ class Thompson:
     def _outputs(self, trials: list[Trial]) -> Floats:
         """A row for the value, and one for each constraint."""
         first = max(self._view.loop.archive.ranking.sizes[0], 1)
-        rows = [[trial.value for trial in trials], self._view.vectors(trials)[:, first:].T]
+        rows = [
+            np.array([trial.value for trial in trials]),
+            self._view.vectors(trials)[:, first:].T,
+        ]
         return np.asarray(np.vstack(rows).clip(-1e150, 1e150))
 
     def _unit(self, points: Floats) -> Floats:

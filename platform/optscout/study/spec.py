@@ -150,8 +150,8 @@ class OwnProblem(Section):
         if len(self.integrality) not in (1, len(self.bounds)):
             raise ValueError("`integrality` needs a flag for each pair of `bounds`, or one for all")
         if any(self.integrality):
-            if self.returns != "value" or not self.hard_bounds:
-                raise ValueError("`integrality` needs hard bounds, and an objective of one value")
+            if not self.hard_bounds:
+                raise ValueError("`integrality` needs hard bounds")
             for whole, pair in zip(cycle(self.integrality), self.bounds):
                 if whole and any(limit % 1 for limit in pair):
                     raise ValueError(f"`integrality` needs whole `bounds`, not {list(pair)}")

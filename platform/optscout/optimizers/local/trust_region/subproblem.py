@@ -82,7 +82,7 @@ class Subproblem:
         gain = abs(self.value(models.centre) - self.value(models(z)))
         gain += np.abs(self.multipliers) @ np.abs(self.excess(models.centre[first:] * self.weights))
         share = min(1.0, _MARGIN_COST * gain / (np.abs(self.multipliers) @ errors + 1e-300))
-        margins: Floats = np.minimum(share * errors, 0.05 * math.sqrt(z @ z))
+        margins = np.asarray(np.minimum(share * errors, 0.05 * math.sqrt(z @ z)), dtype=float)
         margins += rounding * ~self._equal
         if (c + margins)[~self._equal].max(initial=0.0) > 0 and self.violation(models(z)) < 1e-4:
             z = self._least_squares(lambda z: self._missed(z, margins), z, 1.1, from_start=True)
