@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import optscout
 from optscout.catalog import build
 from optscout.errors import InputError
 from optscout.problems.objective import Objective
@@ -90,3 +91,13 @@ def test_constraints_are_refused_unless_every_optimizer_heeds_them():
     with pytest.raises(InputError, match="bfgs, which cannot take constraints"):
         planned(plan("bfgs"), 50, **given)
     assert planned(plan("cobyqa"), 200, **given)[-1, 0] > 0.99
+
+
+def test_an_optimizer_without_a_turn_is_not_needed(tmp_path):
+    members = {"mine": Member("walk", {}), "bfgs": Member("bfgs", {}), "a": Member("slsqp", {}, 5)}
+    plan = Selector((Turn(algorithm="a"),), tuple(members), members=members)
+    assert len(planned(plan, 99)) == 99
+    assert len(planned(plan, 99, constraints=lambda x: [1 - x[0]])) <= 15
+    plan.save(file := tmp_path / "plan.npz")
+    found = optscout.minimize(lambda x: x @ x, [(-1, 2)] * 2, 40, method=file, seed=0)
+    assert [stage["optimizer"] for stage in found.stages] == ["a", "bfgs"]

@@ -44,9 +44,9 @@ def lines(view: View) -> Iterator[str]:
         gap = summary_table(test.costs, test.groups, found.seed).set_index("selector").T[PLAN]
         share = "A perfect choice is no better than that solver."
         if math.isfinite(gap["gap_closed"]):
-            effect = "closes {} of" if gap["gap_closed"] >= 0 else "widens by {}"
-            effect = effect.format(percent(abs(gap["gap_closed"])))
-            share = f"That {effect} the gap to a perfect choice."
+            size, what = percent(abs(gap["gap_closed"])), "the gap to a perfect choice"
+            closes = gap["gap_closed"] >= 0
+            share = f"That closes {size} of {what}." if closes else f"That widens {what} by {size}."
         finding = f"on {_where(test)} the selector {outcome(verdict, test.single_best)}"
         ratio = _ratio(test, SINGLE_BEST, found.seed)
         yield f"{verdict.answer}: {finding}. It costs {ratio}. {share}"

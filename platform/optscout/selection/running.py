@@ -5,6 +5,7 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Callable
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,8 @@ def run(selector: Selector, objective: Objective, streams: Streams) -> str:
     """
     optimizers, own = _parts(selector, objective)
     d, lanes = objective.dimension, {}
-    for label, member in selector.members.items():
+    for label in optimizers:
+        member = selector.members[label]
         limit = math.ceil(member.limit * d) if member.limit else math.inf
         lanes[label] = _Lane(objective, streams(member.name), limit)
 
@@ -55,7 +57,8 @@ def run(selector: Selector, objective: Objective, streams: Streams) -> str:
                 turns, again = deque(ranker.endings[order[0]]), Turn()
                 continue
             ranking = [ranker.algorithms[j] for j in order]
-        waiting = (name for name in (*ranking[turn.rank :], *ranking, *lanes) if name not in ended)
+        left = lanes.keys() - ended
+        waiting = (name for name in (*ranking[turn.rank :], *ranking, *lanes) if name in left)
         if (label := turn.algorithm or next(waiting)) in ended:
             continue
         objective.announce(label, _LEFT if turn is again else reason)
@@ -65,13 +68,17 @@ def run(selector: Selector, objective: Objective, streams: Streams) -> str:
 
 
 def _parts(selector: Selector, objective: Objective) -> tuple[dict[str, Optimizer], dict[str, Any]]:
-    """Its optimizers and the user's features. What is missing is named before any evaluation."""
+    """Its optimizers and the user's features. What is missing is named before any evaluation.
+
+    One that has no turn, and would only follow when the others give up, is left out if need be.
+    """
     if not selector.members:
         raise InputError(
             "this selector ranks algorithms by a table of features, and cannot run them; "
             "use its `schedules` or `predict`"
         )
-    code, optimizers, missing = selector.code, dict[str, Optimizer](), {}
+    code, optimizers, missing = selector.code, dict[str, Optimizer](), dict[str, str]()
+    needed = _in_turns(selector)
     for label, (name, options, _) in selector.members.items():
         short = name.rpartition(":")[2]
         if (mine := code.get(label) or code.get(name) or code.get(short)) is not None:
@@ -79,11 +86,11 @@ def _parts(selector: Selector, objective: Objective) -> tuple[dict[str, Optimize
             known = {key: value for key, value in options.items() if "***" not in repr(value)}
             optimizers[label] = partial(_afresh, mine, known)
         elif name not in KINDS:
-            missing[short] = "optimizer"
-        else:
-            optimizers[label] = built = build(name, options)
-            if objective.constrained and not built.takes_constraints:
-                raise InputError(f"this selector runs {label}, which cannot take constraints")
+            missing |= {short: "optimizer"} if label in needed else {}
+        elif (built := build(name, options)).takes_constraints or not objective.constrained:
+            optimizers[label] = built
+        elif label in needed:
+            raise InputError(f"this selector runs {label}, which cannot take constraints")
     groups = (group for turn in selector.turns for step in turn.steps for group in step.groups)
     own = {group: code.get(group) for group in groups if group not in GROUPS}
     if missing := missing | {name: "features" for name, mine in own.items() if mine is None}:
@@ -93,6 +100,16 @@ def _parts(selector: Selector, objective: Objective) -> tuple[dict[str, Optimize
             + f", and its file holds no code; use selector.using({{{min(missing)!r}: function}})"
         )
     return optimizers, own
+
+
+def _in_turns(selector: Selector) -> set[str]:
+    """The optimizers that a turn names or may pick."""
+    found: set[str] = set()
+    for turn in selector.turns:
+        endings = () if turn.ranker is None else selector.rankers[turn.ranker].endings
+        for each in chain.from_iterable(endings) if endings else [turn]:
+            found.update([each.algorithm] if each.algorithm else selector.members)
+    return found
 
 
 def _afresh(optimizer: Callable[..., object], options: dict[str, Any], *given: Any) -> object:

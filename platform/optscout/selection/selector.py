@@ -224,8 +224,8 @@ class Selector:
         clauses = []
         for turn in turns:
             if turn.steps:
-                verb = "make" if self.members else "compute the features of"
-                clauses.append(f"{verb} {' and '.join(map(str, turn.steps))}")
+                steps = " and ".join(map(str, turn.steps))
+                clauses.append(f"make {steps}" if self.members else f"compute features ({steps})")
             who = turn.algorithm or ("the pick", "the second choice")[turn.rank]
             length, member = turn.length, self.members.get(who)
             length = min(length, member.limit) if member and member.limit else length

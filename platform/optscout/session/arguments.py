@@ -89,10 +89,14 @@ def _steps(space: Space, step: Any) -> Floats:
 
 
 def method(given: Any, policy: str | os.PathLike[str] | None, batch_size: int) -> Method:
-    """A built-in optimizer's name, a user's as "file.py:function", or any optimizer itself."""
+    """An optimizer, a built-in one's name, a user's "file.py:function", or a selector's file."""
     name = str(given).lower()  # SciPy's users write "BFGS" and "Nelder-Mead".
     if name == "auto":
         return Method(name, Auto(batch_size=batch_size))
+    if name.endswith(".npz"):
+        from optscout.selection.storage import load_selector
+
+        given = load_selector(given)
     if callable(given):
         named = getattr(given, "func", given)
         found = Method(getattr(named, "__name__", type(named).__name__.lower()), given)
