@@ -21,7 +21,7 @@ from benchmarks.learn_families import DEVELOPMENT, TEST, member
 EARLIER, NEW = 12, 10
 EARLIER_BUDGET, BUDGET = 100, 150  # Per dimension. An unsolved run counts as its budget.
 RESIDUALS, LIMITS, CONTEXT, PLAIN = "residuals", "limits", "value, context", "value"
-COLUMNS = "cold", "median", "yesterday", "learned", "wrong"
+COLUMNS = "cold", "median", "yesterday", "learned", "wrong", "cold, to tol", "learned, to tol"
 
 
 def settings(draw):
@@ -115,9 +115,14 @@ def measure(draw, setting, folder, mode):
         "median": lambda day: {"x0": np.median(solutions[day - EARLIER : day], axis=0)},
         "yesterday": lambda day: {"x0": solutions[day - 1]},
     }
+    lengths = [
+        [(own / kind / f"{day - 1}.jsonl").read_text().count('{"x"') for day in days]
+        for kind in ("cold", mode)
+    ]
     table = [kept(own / f"{name}.json", lambda n=name: counts(starts[n])) for name in starts]
     with tempfile.TemporaryDirectory() as scratch:
-        return np.array([*table, counts(window), counts(lambda day: {"policy": own / "wrong"})])
+        table += [counts(window), counts(lambda day: {"policy": own / "wrong"})]
+    return np.array(table + lengths)
 
 
 def ratio(logs):
@@ -145,7 +150,7 @@ def main():
     print("\n| Setting | Families | Cold / learned | Better start / learned | Wrong / cold |")
     for setting, found in rows.items():
         if found:
-            cold, median, yesterday, learned, wrong = np.transpose(found)
+            cold, median, yesterday, learned, wrong, *_ = np.transpose(found)
             ratios = cold - learned, np.minimum(median, yesterday) - learned, wrong - cold
             print(f"| {setting} | {len(found)} |", " | ".join(map(ratio, ratios)), "|")
 
