@@ -11,6 +11,7 @@ from optscout.auto.learning import learn
 from optscout.auto.policy import load
 from optscout.auto.schedule import Schedule
 from optscout.catalog import build
+from optscout.study.export import export_study
 
 RELEASED = Path(__file__).with_name("released-policy.json")
 STUDY = """
@@ -49,10 +50,11 @@ def test_learns_which_schedule_suits_which_budget():
     assert policy.rule(2, 100).share == round(26 / 51, 3)
 
 
-def test_a_users_policy_from_study_to_call(optscout, tmp_path):
+def test_a_users_policy_from_study_to_call(run_inline, tmp_path):
     (tmp_path / "mine.toml").write_text(STUDY)
-    optscout("run", "mine.toml", "--workspace", "ws", "--workers", 1, cwd=tmp_path)
-    optscout("export", "ws", "--to", "policy", "--output", "out", cwd=tmp_path)
+    workspace = run_inline(tmp_path / "mine.toml", tmp_path / "ws").workspace
+    (tmp_path / "out").mkdir()
+    export_study(workspace, "policy", tmp_path / "out", allow_incomplete=False)
     file = tmp_path / "out" / "policy.json"
     assert json.loads(file.read_text())["provenance"]["functions"] == {"own": 1}
 

@@ -151,4 +151,4 @@ def test_names_stay_text_in_the_summary_and_the_plot(tmp_path):
     assert "<b>" not in run._repr_html_()
     first, second = plot(run, tmp_path / "run.png").axes[2:]
     assert (first.get_xlabel(), second.get_xlabel()) == tuple(space)
-    assert min(path.vertices[:, 0].min() for path in first.collections[0].get_paths()) > 0.4
+    assert [patch.get_x() > 0.5 for patch in first.patches + second.patches] == [True]

@@ -128,10 +128,10 @@ def test_names_categories_whole_numbers_and_limits_in_any_order(tmp_path):
     def rod(p, load):
         price, setup, strength = kinds[p["material"]]
         cost = price * strength * p["area"] + setup + (p["strands"] - 4) ** 2 / 10
-        return {"cost": cost, "stress": load / (p["area"] * strength)}
+        return {"cost": cost, "stress": load / (p["area"] * strength), "size": p["area"]}
 
-    def call(load):
-        limits = {"stress": (None, 1)}
+    def call(load, order=1):
+        limits = dict([("stress", (None, 1)), ("size", (None, 50))][::order])
         return {"args": load, "objective": "cost", "limits": limits, "context": {"load": load}}
 
     for day, load in enumerate([2, 9, 3, 8, 2.5, 7, 3.5, 10]):
@@ -140,7 +140,7 @@ def test_names_categories_whole_numbers_and_limits_in_any_order(tmp_path):
     assert "steel won 4" in learn(tmp_path).report
     turned = dict(reversed(space.items())) | {"material": {"choices": ["carbon", "tin", "steel"]}}
     for load, material, least in ((2.8, "steel", 2.8), (8.5, "carbon", 6.75)):
-        run = minimize(rod, turned, 4, policy=tmp_path, **call(load))
+        run = minimize(rod, turned, 4, policy=tmp_path, **call(load, -1))
         assert (run.success, run.x["material"], run.x["strands"]) == (True, material, 4)
         assert run.fun == pytest.approx(least, rel=2e-3)
 

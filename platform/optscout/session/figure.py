@@ -21,9 +21,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _COLOURS = "#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#F0E442", "#0072B2", "#D55E00", "#999999"
-_MOST_BORDERS, _MOST_PARAMETERS, _COLUMNS, _BINS = 60, 12, 4, 12
+_MOST_BORDERS, _MOST_PARAMETERS, _COLUMNS = 60, 12, 4
+_REGION = "only failures here"
 _NOTHING = "there is nothing to draw: no evaluation has given a value"
-_GREY, _RED, _ORANGE = "#666666", "#C00000", "#E69F00"
+_GREY, _RED, _ORANGE = "#666666", "#C00000", "#E07000"
 _Run: TypeAlias = tuple[list[Trial], Ranking, list[tuple[int, str]], Space]
 
 
@@ -51,7 +52,7 @@ def plot(
     below = figure.add_subplot(grid[1], sharex=above)
     above.tick_params(labelbottom=False)
     records, best = _records(trials, ranking)
-    _draw_values(above, below, values, records)
+    _draw_values(above, below, values, records, np.array([trial.value for trial in trials]))
     _draw_stages(above, below, stages)
     if shown:
         cells, panels = grid[2:].subgridspec(rows, math.ceil(len(shown) / rows)), list["Axes"]()
@@ -60,11 +61,8 @@ def plot(
             axes.tick_params(labelleft=cells[place].is_first_col(), which="both")
             _draw_parameter(axes, space, i, trials, best)
         panels[0].set_ylabel("value")
-        for label in ("misses a limit", "mostly fails here"):
-            for artist in [a for p in panels for a in p.get_children() if a.get_label() == label][
-                1:
-            ]:
-                artist.set_label(None)
+        for patch in [patch for each in panels for patch in each.patches][1:]:
+            patch.set_label(None)
     legend = figure.legend(loc="outside lower center", ncols=4, frameon=False)
     for text in legend.get_texts():
         text.set_parse_math(False)
@@ -106,30 +104,27 @@ def _records(trials: list[Trial], like: Ranking) -> tuple[Floats, Estimate]:
 def _draw_parameter(
     axes: "Axes", space: Space, i: int, trials: list[Trial], best: Estimate
 ) -> None:
-    """The values against one parameter. Where most evaluations failed, it is shaded."""
+    """The values against one parameter. Where all evaluations failed, it is shaded."""
     x, values = points_of(trials, len(space.lower))[:, i], np.array([t.value for t in trials])
     failed, missed = np.isnan(values), np.array([trial.violation > 0 for trial in trials])
     limits, dense = axes.get_ylim(), len(x) > 2000
     axes.plot(x[~missed], values[~missed], ".", color=_GREY, markersize=3, rasterized=dense)
-    if missed.any():
-        axes.plot(
-            x[missed], values[missed], ".", color=_ORANGE, markersize=3, zorder=1,
-            rasterized=dense, label="misses a limit",
-        )  # fmt: skip
+    axes.plot(
+        x[missed], values[missed], ".", color=_ORANGE, markersize=3, zorder=1, rasterized=dense
+    )
     axes.plot(best.trials[0].x[i], best.value, "o", color="black", markerfacecolor="none")
     if failed.any():
         top = axes.get_xaxis_transform()
         axes.plot(
             x[failed], np.full(failed.sum(), 0.96), "x", color=_RED, markersize=3, transform=top
         )
-        edges = (np.geomspace if space.log[i] else np.linspace)(x.min(), x.max(), _BINS + 1)
-        if space.whole[i] and not space.log[i] and np.ptp(x) < 2 * _BINS:
-            edges = np.arange(x.min() - 0.5, x.max() + 1)
-        bad, every = (np.histogram(each, edges)[0] for each in (x[failed], x))
-        if bands := [(edges[j], edges[j + 1] - edges[j]) for j in np.flatnonzero(2 * bad > every)]:
-            axes.broken_barh(
-                bands, (0, 1), transform=top, facecolor=(_RED, 0.12), label="mostly fails here"
-            )
+        # The stretches between working values that hold many of the failures, and nothing else.
+        stretches = np.searchsorted(works := np.unique(x[~failed]), alone := np.setdiff1d(x, works))
+        for stretch in np.unique(stretches):
+            low, high = alone[stretches == stretch][[0, -1]]
+            if ((low <= x) & (x <= high)).sum() >= max(4, failed.sum() / 3):
+                pad = 0.4 * space.whole[i]
+                axes.axvspan(low - pad, high + pad, color=(_RED, 0.12), linewidth=0, label=_REGION)
     axes.set(xscale="log" if space.log[i] else "linear", ylim=limits)
     axes.set_xlabel(space.names[i] if space.names else f"x[{i}]", parse_math=False)
     axes.tick_params(axis="x", which="both", labelsize=8)
@@ -143,8 +138,9 @@ def _draw_parameter(
         axes.locator_params(axis="x", nbins=4, integer=bool(space.whole[i]))
 
 
-def _draw_values(above: "Axes", below: "Axes", values: Floats, best: Floats) -> None:
-    counts, failed = np.arange(1, len(values) + 1), np.isnan(values)
+def _draw_values(above: "Axes", below: "Axes", values: Floats, best: Floats, every: Floats) -> None:
+    """`every` also holds the values of the trials that miss a limit."""
+    counts, failed = np.arange(1, len(values) + 1), np.isnan(every)
     least = np.nanmin(values) if np.isnan(best[-1]) else best[-1]
     above.plot(counts, values, ".", color=_GREY, markersize=3, label="evaluation")
     above.step(counts, best, where="post", color="black", label="best so far")
@@ -161,6 +157,11 @@ def _draw_values(above: "Axes", below: "Axes", values: Floats, best: Floats) -> 
         above.set_ylim(least_seen - 0.05 * (top - least), top + 0.1 * (top - least))
     title = f"Best value {least:.8g}, at evaluation {(best == least).argmax() + 1} of {len(values)}"
     above.set(title=title, ylabel="value")
+    if (missed := np.isnan(values) & ~failed).any():
+        above.plot(
+            counts[missed], every[missed], ".", color=_ORANGE, markersize=3, zorder=1,
+            label="misses a limit",
+        )  # fmt: skip
     gaps = np.where(values > least, values - least, np.nan)
     below.plot(counts, gaps, ".", color=_GREY, markersize=3)
     below.step(counts, np.where(best > least, best - least, np.nan), where="post", color="black")

@@ -7,6 +7,7 @@ step from the centre.
 
 import math
 from contextlib import suppress
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -76,14 +77,13 @@ class Descent:
     def descend(self) -> Task:
         if not self.works:
             return UNLIKE
-        prior, basin, reading = self._prior, self.basin, self.centre.reading
+        prior, basin, columns = self._prior, self.basin, self._columns()
         self._step = Stepper(prior, self._space, self._ranking, self.centre)
         self.centre, outcome = min(self._own, key=lambda trial: trial.rank), SPENT
-        sizes = [len(each) for each in reading.limited] if reading else []
-        alike = (self._ranking.sizes[0], sizes) == (prior.residuals, list(prior.limited.values()))
         with suppress(LinAlgError):  # The usual search needs no model.
-            if alike and any(each.points[1:] for each in basin.everyone) and self._moving.any():
-                outcome = yield from self._follow(Simulator(prior, basin, self._loop.brief.context))
+            if columns and any(each.points[1:] for each in basin.everyone) and self._moving.any():
+                simulator = Simulator(prior, basin, self._loop.brief.context, columns)
+                outcome = yield from self._follow(simulator)
             elif self._height(self.centre.value, whitened := self._whitened()) > _SURPRISE:
                 outcome = UNLIKE
             elif whitened is not None:
@@ -104,6 +104,22 @@ class Descent:
             if self._frame is not None and not view.discrete.any():
                 view.frame = np.diag(view.step / 10)
                 view.frame[self._moving[free]] = (self._frame * slopes)[:, free]
+
+    def _columns(self) -> list[int]:
+        """Where this problem's outputs stand among the policy's, if it has them all."""
+        prior, ranking, reading = self._prior, self._ranking, self.centre.reading
+        if ranking.sizes[0] != prior.residuals or len(ranking.names) != len(ranking.limits):
+            return []
+        columns = list(range(max(prior.residuals, 1)))
+        firsts = dict(
+            zip(prior.limited, accumulate([len(columns), *prior.limited.values()]), strict=False)
+        )
+        for name, values in zip(ranking.names, reading.limited if reading else (), strict=True):
+            name = "constraints[0]" if name == "constraints" and name not in firsts else name
+            if prior.limited.get(name) != len(values):
+                return []
+            columns += range(firsts[name], firsts[name] + len(values))
+        return columns * any(ranking.sizes)
 
     def _follow(self, simulator: Simulator) -> Task:
         """Go to the model's best point while it predicts well. Probes check its slopes there."""

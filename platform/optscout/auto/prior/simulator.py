@@ -30,7 +30,7 @@ _FIRST, _SAMPLED = (5, 0, 2, 3), 40  # Places in those grids, and the outputs th
 
 
 class Simulator:
-    """Gives the outputs at points in the policy's coordinates, but for a constant each.
+    """Gives the outputs, or some `columns` of them, but for a constant each.
 
     Attributes
     ----------
@@ -38,7 +38,13 @@ class Simulator:
         Its typical error on a problem that was left out, relative to the outputs' changes.
     """
 
-    def __init__(self, prior: Prior, basin: Basin, context: Mapping[str, float]) -> None:
+    def __init__(
+        self,
+        prior: Prior,
+        basin: Basin,
+        context: Mapping[str, float],
+        columns: list[int] | None = None,
+    ) -> None:
         problems = [each for each in basin.everyone if len(each.points) > 1]
         self._middle, self._scale = basin.solutions.mean(axis=0), basin.scale
         owners = np.concatenate([[j] * len(each.points) for j, each in enumerate(problems)])
@@ -46,7 +52,7 @@ class Simulator:
         self._rows = np.flatnonzero(firsts != np.arange(len(owners)))
         self._firsts, self._owners = firsts[self._rows], owners[self._rows]
         self._z = self._scaled(prior.inward([x for each in problems for x in each.points]))
-        y = np.array([y for each in problems for y in each.outputs])
+        y = np.array([y for each in problems for y in each.outputs])[:, columns or slice(None)]
         y, head = y[self._rows] - y[self._firsts], max(prior.residuals, 1)
         table = np.clip(standard(context_table(problems, context)[1]), -5, 5)
         likeness = table @ table[self._owners].T / max(table.shape[1], 1)

@@ -188,7 +188,7 @@ def _hessian(z: Floats, rises: Floats, problem: Solved) -> Floats | None:
 
 def in_space_of(problem: Solved, names: tuple[str, ...], choices: dict[str, list[Any]]) -> Solved:
     """With its parameters in the order of `names`. Its categories are added to `choices`."""
-    if not (names and problem.space.names):
+    if not names or set(names) != set(problem.space.names):
         return problem
     space, points = problem.space, problem.points.copy()
     for i, own in space.choices.items():

@@ -118,10 +118,12 @@ def _before(own: Path | None, folder: Path, space: Space) -> list[Solved]:
         except InputError as error:
             unused.append(str(error))
             continue
-        if found and not _alike(theirs := _parameters(found[0].space), _parameters(space)):
-            unused.append(f"{file} has {_told(*theirs)}")
-        else:
-            problems += found
+        for each in found:  # Where this problem has no names, the first journal's are the rule.
+            like = space if space.names or not problems else problems[0].space
+            if _alike(theirs := _parameters(each.space), _parameters(like)):
+                problems.append(each)
+            else:
+                unused.append(f"{file} has {_told(*theirs)}")
     if unused:
         more = f" (and {len(unused) - 1} more)" * (len(unused) > 1)
         warnings.warn(f"the policy leaves out a file: {unused[0]}{more}", DataWarning, stacklevel=5)
