@@ -27,7 +27,7 @@ spec:
         spec:
           containers:
             - name: head
-              image: example.com/optscout:0.1.0
+              image: example.com/optscout:0.2.0
               envFrom:
                 - secretRef:
                     name: "STUDY_NAME" # The store's keys and endpoint, and MLFLOW_TRACKING_URI.
@@ -53,7 +53,7 @@ spec:
           spec:
             containers:
               - name: worker
-                image: example.com/optscout:0.1.0
+                image: example.com/optscout:0.2.0
                 resources:
                   requests: {cpu: "4", memory: 4Gi}
                   limits: {cpu: "4", memory: 4Gi}

@@ -104,5 +104,5 @@ def test_it_does_its_jobs_and_the_rest_says_what_to_install(wheel):
     assert "error: plot needs Matplotlib" in done.stderr
     first, *_, learned, plotted = done.stdout.splitlines()
     assert (done.returncode, first, learned, plotted) == (1, "False", "0", "1")
-    assert "\n0.1.0\n0\n" in done.stdout
+    assert "\n0.2.0\n0\n" in done.stdout
     assert "n = 3\n0\nLearned from 1 problem" in done.stdout
