@@ -100,7 +100,7 @@ class OptscoutSampler(BaseSampler):
                 budget = self._n_trials or _TRIALS_PER_PARAMETER * len(space)
                 self._search = search = _Search(question, budget, self._options)
             point = search.point_for(trial.number, events, {each.number: each for each in trials})
-        if not point:  # Every point has been tried, or no trial is complete.
+        if not point:  # Every point has been tried, or no trial is complete and feasible.
             return {n: self.sample_independent(study, trial, n, d) for n, d in space.items()}
         return {name: _outward(space[name], value) for name, value in point.items()}
 
@@ -194,6 +194,8 @@ class _Search:
         return self.given.get(number, {})
 
     def _ask(self, number: int) -> Point | None:
+        if self.best == math.inf and number % 2:
+            return None  # A constraint that is a count or a flag shows no way to where it holds.
         if lost := [n for n in self.under_way if number - n > _PATIENCE * len(self.under_way)]:
             for each in lost:  # Its worker was killed, or is slow. The search must not wait.
                 del self.under_way[each]

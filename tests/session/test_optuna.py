@@ -136,3 +136,14 @@ def test_a_widened_range_is_searched_and_equal_choices_are_one(load):
     (study := load(0)).optimize(objective, 35)
     assert study.best_value < 1e-9
     assert len({tuple(trial.params.values()) for trial in study.trials}) == 35
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_constraint_that_is_a_flag_is_soon_met(load, seed):
+    def objective(trial):
+        value = valley(trial)
+        trial.set_constraint("crashed", float(trial.params["x"] + trial.params["y"] < 2))
+        return value
+
+    (study := load(seed)).optimize(objective, 20)
+    assert any(trial.constraints["crashed"] == 0 for trial in study.trials)
