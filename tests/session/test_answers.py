@@ -162,7 +162,19 @@ def test_rare_large_costs_count_towards_the_mean(seed):
     def bet(p, seed):  # Its mean is b² − b, and its median −b.
         return 10 * p["b"] ** 2 * (np.random.default_rng(seed).random() < 0.1) - p["b"]
 
-    assert minimize(bet, {"b": (0, 3)}, 200, seeded=True, seed=seed).x["b"] < 1.5
+    result = minimize(bet, {"b": (0, 3)}, 200, seeded=True, seed=seed)
+    assert (b := result.x["b"]) < 1.5
+    assert result.fun == pytest.approx(b**2 - b, abs=3 * result.fun_error + 0.05)
+
+
+def test_a_limit_on_a_probability_holds():
+    def gamble(p, seed):
+        return {"loss": -p["a"], "fails": float(np.random.default_rng(seed).random() < p["a"])}
+
+    call = {"objective": "loss", "limits": {"fails": (None, 0.1)}, "seeded": True, "seed": 3}
+    result = minimize(gamble, {"a": (0, 1)}, 150, **call)
+    assert result.success
+    assert result.x["a"] <= 0.1
 
 
 @pytest.mark.parametrize("integer", [False, True])

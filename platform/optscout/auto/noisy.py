@@ -206,6 +206,7 @@ class NoisySearch:
         if not learned:
             return []
         sampler.learn()
+        self._ranking.least_noise = sampler.hidden_noise
         return [*view.outward(sampler.answers()), *self._seemingly_best(False)[:1]]
 
     def _refine(self, start: Trial) -> Waiting[list[Floats]]:

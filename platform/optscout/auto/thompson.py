@@ -50,6 +50,11 @@ class Thompson:
         """Whether the noise has rare, large values. Common seeds would then see too few."""
         return any(model.spike for model in self._models)
 
+    @property
+    def hidden_noise(self) -> float:
+        """The value's deviation near `x` if it has spikes, which a few repeats may all miss."""
+        return self._models[0].noise if self._models[0].spike else 0.0
+
     def is_coarse(self) -> bool:
         """Whether every output scatters about its model far more than its repeats do."""
         noise = self._view.loop.archive.ranking.deviations()
@@ -143,7 +148,9 @@ class Thompson:
     ) -> None:
         """To the best point that is surely feasible, by the models or by its own evaluation."""
         noise = np.array([model.noise for model in self._models])
-        if (repeated := self._view.loop.archive.ranking.deviations()) is not None:
+        if (
+            repeated := self._view.loop.archive.ranking.deviations()
+        ) is not None and not self.spiky:
             noise = np.minimum(noise, repeated)
         means = np.array([mean for mean, _ in posteriors]) + [[m.bias] for m in self._models]
         variances = np.array([covariance.diagonal() for _, covariance in posteriors]).clip(0)

@@ -39,6 +39,8 @@ class Ranking:
         The best single evaluation. Under noise, that is the luckiest.
     repeats : dict
         Under noise, the trials of each point.
+    least_noise : float
+        The deviation that the search has seen near its answer, where repeats may show less.
     """
 
     def __init__(
@@ -49,6 +51,7 @@ class Ranking:
     ) -> None:
         self.limits, self.noisy, self.names, self.sizes = limits, noisy, names, (0, 0, 0)
         self.lowest: Trial | None = None
+        self.least_noise = 0.0
         self.repeats: dict[bytes, list[Trial]] = {}
         self._shape: tuple[int, ...] | None = None
         self._nominated: dict[bytes, None] = {}
@@ -160,6 +163,7 @@ class Ranking:
             return math.nan
         n, mean = len(values), math.fsum(values) / len(values)
         deviation = math.hypot(*(value - mean for value in values)) / math.sqrt(n - 1)
+        deviation = max(deviation, self.least_noise)
         return float(stdtrit(n - 1, 0.975)) / 1.96 * deviation / math.sqrt(len(estimate.trials))
 
     def _latest(self, keys: dict[bytes, None], count: int) -> list[list[Trial]]:

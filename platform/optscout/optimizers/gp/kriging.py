@@ -52,7 +52,7 @@ class Kriging:
         offsets = values if limit else values - np.median(values[:near])
         usual = offsets[offsets < 0] if limit and (offsets < 0).any() else offsets
         unit = _LINEAR * float(np.median(np.abs(usual[:near])))
-        self.unit = max(unit, self.spike) or float(np.abs(offsets).max()) or 1.0
+        self.unit = max(unit, 3 * self.spike) or float(np.abs(offsets).max()) or 1.0
         warped = np.arcsinh(offsets / self.unit)
         warped = np.minimum(warped, np.arcsinh(warped))  # A cliff would shorten all lengths.
         self._centre = float(values[0] - offsets[0])
@@ -61,8 +61,12 @@ class Kriging:
         if not y.any():
             y = y + 1e-9
         self._fits += 1
-        if self._fits >= 1.4 * self._tuned:
-            limits, self._tuned = [(-9.0, 4.0)] * len(self._logs), self._fits
+        shortest = 0.0 if self.spike else -9.0  # Short lengths would find gaps between the spikes.
+        if self._fits >= 1.4 * self._tuned or self._logs[:-2].min() < shortest:
+            limits, self._tuned = (
+                [(shortest, 4.0)] * points.shape[1] + [(-9.0, 4.0)] * 2,
+                self._fits,
+            )
             self._logs = minimize(
                 self._misfit, self._logs, (gaps, same, y), "L-BFGS-B", True, bounds=limits,
                 options={"maxfun": 15},
@@ -83,7 +87,7 @@ class Kriging:
 
     def surprises(self, points: Floats, values: Floats) -> Bools:
         """Which values are far too high for a point that was expected to be near."""
-        return np.asarray((values - self._centre > 4 * self.unit) & (self.mean(points) < 0.7))
+        return np.asarray((values - self._centre > 2.5 * self.unit) & (self.mean(points) < 0.7))
 
     def is_near(self, value: float) -> bool:
         return value - self._centre < self.unit
