@@ -21,6 +21,7 @@ from optscout.optimizers.cma.saacm import SAACMES
 from optscout.optimizers.gp.coordinates import ModelCoordinates
 from optscout.optimizers.gp.model import GPModel
 from optscout.optimizers.local.separable import is_separable
+from optscout.optimizers.population.dycors import dycors
 from optscout.problems.objective import Objective
 from optscout.problems.problem import Box, Problem
 
@@ -65,7 +66,7 @@ def test_a_separable_function_is_searched_along_its_axes():
     result = minimize(rastrigin, BOX, 500, seed=0)
     assert optimizers(result)[2:4] == ["separability-test", "brent-step"]
     assert result.fun < 1e-9
-    assert "brent-step" not in optimizers(minimize(ellipsoid, BOX, 20, seed=0))
+    assert "brent-step" not in optimizers(minimize(ellipsoid, BOX, 48, seed=0))
 
 
 @pytest.mark.parametrize("pair", [None, *((i, j) for i in range(6) for j in range(i))])
@@ -76,7 +77,7 @@ def test_the_separability_test_finds_any_one_interaction(pair):
     objective = Objective(Problem(fun, Box.cube(-5, 5, 6)), 8)
     points = np.random.default_rng(0).uniform(-5, 5, (2, 6))
     assert drive(is_separable(points, objective.batch(points)), objective) == str(pair is None)
-    assert ("brent-step" in optimizers(minimize(fun, [(-5, 5)] * 6, 20, seed=0))) == (pair is None)
+    assert ("brent-step" in optimizers(minimize(fun, [(-5, 5)] * 6, 72, seed=0))) == (pair is None)
 
 
 def test_a_schedules_gradients_take_over_on_a_smooth_function_and_give_way_on_steps():
@@ -95,14 +96,57 @@ def test_a_schedules_gradients_take_over_on_a_smooth_function_and_give_way_on_st
 
 
 def test_a_descent_suffices_on_a_smooth_function_and_gives_way_on_steps_and_ripples():
-    smooth = minimize(rosen, [(-2, 2)] * 4, 200, seed=0).stages[3]
-    assert (smooth["optimizer"], smooth["outcome"]) == ("trust-region", "converged")
+    stages = minimize(rosen, [(-2, 2)] * 4, 200, seed=0).stages
+    smooth = next(stage for stage in stages if stage["outcome"] == "converged")
+    assert smooth["optimizer"] == "trust-region"
+    assert "dycors" not in [stage["optimizer"] for stage in stages]
     assert smooth["best"] < 1e-15
 
     stepped = minimize(lambda x: math.floor(ellipsoid(x)), BOX, 400, seed=0)
     for result in (stepped, median_run(rippled, BOX, 600)):
         assert "gp-cma-es" in optimizers(result)
         assert result.fun < 1e-3
+
+
+def wells(x):
+    """Two narrow wells in a shallow bowl. The deeper is at 5, and the other at −1."""
+    dips = [depth / (1 + np.square(x - at).sum()) for depth, at in ((2, 5), (1, -1))]
+    return 3 + 1e-3 * np.square(x - 2).sum() - sum(dips)
+
+
+def test_a_descent_that_stops_paying_gives_way_to_a_search_of_the_whole_box():
+    result = median_run(wells, BOX, 200, x0=[-2, -2, -1, 0])
+    assert optimizers(result).index("dycors") > optimizers(result).index("convexity-test")
+    np.testing.assert_allclose(result.x, 5, atol=0.05)
+
+
+def test_a_start_that_is_far_better_than_chance_is_polished_first():
+    result = minimize(wells, BOX, 60, seed=0, x0=[5.05, 5, 4.95, 5])
+    assert "dycors" not in optimizers(result)
+    np.testing.assert_allclose(approx_fprime(result.x, wells), 0, atol=1e-4)
+
+
+def test_an_x0_that_the_centre_beats_still_has_its_turn():
+    def fun(x):
+        """Only the descent from x0 leads to the least value, in a corner that is hard to hit."""
+        bowl = 1 + np.square(x - 2).sum() + np.square(np.diff(x)).sum()
+        return min(bowl, 100 * np.square(x + 2.5).sum() - 1)
+
+    result = minimize(fun, BOX, 300, seed=0, x0=[-2.3] * 4)
+    assert result.stages[1]["outcome"] == "the centre is better"
+    assert result.fun < 0
+
+
+def test_dycors_heeds_only_ranks_and_beats_chance():
+    def run(transform):
+        box, rng = Box(np.full(4, -3.0), np.full(4, 7.0), hard=True), np.random.default_rng(0)
+        objective = Objective(Problem(lambda x: transform(wells(x)), box), 100)
+        points = rng.uniform(box.lower, box.upper, (5, 4))
+        return objective.record(lambda f: drive(dycors(box, rng, points, f.batch(points), 90), f))
+
+    best = run(float).best_x
+    np.testing.assert_array_equal(best, run(lambda value: math.exp(20 * value)).best_x)
+    assert wells(best) < min(map(wells, np.random.default_rng(0).uniform(-3, 7, (1000, 4))))
 
 
 @pytest.mark.parametrize("limit", [2, 2e3, 1e30, 1e150, math.inf])

@@ -28,7 +28,7 @@ from optscout.problems.objective import Objective, Simulated
 
 _LARGEST_BATCH = 10_000
 _AT_MOST_ZERO, _ZERO = (np.array([-np.inf]), np.zeros(1)), (np.zeros(1), np.zeros(1))
-RULE_REVISION = 5
+RULE_REVISION = 6
 
 
 @dataclass(frozen=True, kw_only=True)

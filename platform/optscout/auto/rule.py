@@ -1,4 +1,4 @@
-"""What `auto` does in a continuous box: it trusts the start, and then searches ever more widely."""
+"""What `auto` does in a continuous box: it descends, and then searches ever more widely."""
 
 import math
 from collections import deque
@@ -19,10 +19,13 @@ from optscout.optimizers.local.descent import Descent
 from optscout.optimizers.local.quasi_newton import QuasiNewtonRun
 from optscout.optimizers.local.separable import brent_step
 from optscout.optimizers.local.trust_region.run import MOST_FOR_A_TRUST_REGION, Step, TrustRegionRun
+from optscout.optimizers.population.dycors import dycors
 from optscout.optimizers.population.l_shade import evolve
 from optscout.problems.problem import Box
 
 ROUGH, SLOW = "the function is rough here", "it converges slowly"
+_DWINDLING, _RUGGED = "its gains dwindle", "not convex"
+_WHY_DESCEND = "a descent is fastest where the function is smooth"
 
 # The dimensions up to which the algebra is affordable: of a full covariance, and of many outputs.
 MOST_FOR_A_COVARIANCE, _MOST_WITH_STRUCTURE = 100, 200
@@ -34,7 +37,8 @@ _LONGEST_DESCENT, _LONGEST_DIFFERENTIATION = 55, 80
 _BOLDER = 3.0  # The first radius with several outputs, in the first steps of a plain descent.
 _LINE = np.array([-0.87, -0.51, -0.24, 0.21, 0.57, 0.93])  # In radii, uneven lest a period hide.
 _AXIS_PATIENCE, _DIP = 60, 0.2
-_LOCAL_SHARE, _STRUCTURED_SHARE = 0.3, 0.75  # Of the restarts' evaluations.
+# The local runs' share of the restarts' evaluations, and that of hops among them if it is rugged.
+_LOCAL_SHARE, _RUGGED_SHARE, _STRUCTURED_SHARE, _HOPS = 0.3, 0.6, 0.75, 0.55
 _FAVOUR = 3.0  # Multiplies the odds of the kind of restart that last improved the best value.
 _MEMORY, _POPULATION, _LOCAL_POPULATION = 1.3, 2.5, 1.5
 _CAUTION, _LONG_BUDGET = 1.7, 300  # Wide restarts trust their model less, given such a budget.
@@ -45,6 +49,13 @@ _SAME, _APART = 0.01, 0.02  # Of the region. Closer points would tell a wide mod
 _TOO_WIDE, _REACH, _WIDENING = 100.0, 3.0, 2.0  # In sizes of x0, and their growth per restart.
 _EVOLUTION_BUDGET, _EVOLUTION_BEGINS, _EVOLUTION_SHARE = 400, 0.3, 0.5
 _EVOLUTION_POPULATION = 0.01  # Per evaluation that L-SHADE may spend.
+_SHORT_BUDGET = 12  # Below it, all goes to the first descent.
+_DWINDLE, _NEAR_ZERO = 0.15, 0.05  # Shares of a descent's whole gain, and of its first value.
+_DOUBLING_BUDGET = 100  # What must be left for the first doubling. Each later one needs twice that.
+_EXPLORATION_SHARE, _LONGEST_EXPLORATION = 0.6, 20
+_RAYS, _PART_WAY = 3, 0.35
+_GOOD_START = 0.05  # The descent's gain, as a share of the least rise along the rays.
+_FROM_AFAR = 0.08  # The first radius after a search of the whole region, as a share of it.
 _POLISH = 1e-3  # The first steps from another method's best point, as a share of the region.
 
 
@@ -125,12 +136,22 @@ class Rule:
         self._structured = view.structured and self._modelled
         self._side: Follower | None = None
         self._side_floor = math.inf, math.inf
-        self.confirmed = self.smooth = False
+        self._origin = math.inf  # The first value.
+        self._passed_over: Floats | None = None  # An x0 that the centre has beaten.
+        brief, self._hurried = view.loop.brief, budget < _SHORT_BUDGET * self._d
+        # Whether to look for the best basin before polishing. `tol` asks for a local minimum.
+        self._global = view.space is brief.space and self._modelled
+        self._global &= not (view.structured or brief.tol or view.loop.archive.ranking.noisy)
+        self.confirmed = self.smooth = self._rugged = False
 
     def search(self) -> Task:
-        outcome = yield from self._first_descent()
-        if outcome in (ROUGH, SLOW) and self._last_frame is not None and not self._structured:
-            yield from self._differentiate(self._last_frame)
+        first, steps = yield from self._first_point()
+        self._origin = first.value
+        if self._doubts_x0():
+            first, steps = yield from self._against_centre(first, steps)
+        if abs(first.value) < HUGE:  # Else the descents' arithmetic would overflow.
+            descend = self._first_descent if self._modelled else self._first_gradients
+            yield from descend(first, steps)
         return (yield from self.restart())
 
     def restart(self) -> Task:
@@ -138,7 +159,12 @@ class Rule:
         view, d, leader = self._view, self._d, ""
         spent = {"local": view.count + 1, "wide": view.count + 1}
         share = _STRUCTURED_SHARE if self._structured else _LOCAL_SHARE
+        share = _RUGGED_SHARE if self._rugged else share
         evolution_due = self._budget >= _EVOLUTION_BUDGET * d
+        if self._passed_over is not None:
+            task = self._descent_from(self._passed_over, first_steps(self._passed_over, self._box))
+            outcome = yield from view.stage(self._name, "x0 may lie in a better basin", task)
+            yield from self._concluded(outcome, view.lowest)
         if not self.smooth and d <= MOST_FOR_A_COVARIANCE:
             yield from self._widen()
             spent["wide"] = view.count
@@ -186,22 +212,41 @@ class Rule:
             if self._side.run.roughness > _PATIENCE_WITH_X0 or not self._side.propose():
                 self._side, self._side_floor = None, view.rank  # Until a better point is found.
 
-    def _first_descent(self) -> Task:
-        view, box, d = self._view, self._box, self._d
-        self._last_frame: Floats | None = None
-        first, steps = yield from self._first_point()
-        if not abs(first.value) < HUGE:
-            return "the values are too large"  # The descents' arithmetic would overflow.
-        x, reason = view.inward(first.x), "a descent is fastest where the function is smooth"
-        if not self._modelled:
-            if self._budget < 3 * d:
-                probes = AxisProbes(box, x, view.merit(first), steps)
-                why = "the budget is too small for gradients"
-                yield from view.run("axis-probes", why, probes.search(view.loop.width > 1))
-            search = QuasiNewtonRun(box, view.x, view.value, steps).search(self._rng)
-            outcome = yield from view.run(self._name, reason, search)
-            self.smooth = outcome == CONVERGED
-            return (yield from self._concluded(outcome, view.lowest))
+    def _doubts_x0(self) -> bool:
+        """Whether `x0` is all that is known, in a box that is not far too wide for it."""
+        view, start = self._view, self._start
+        if start is None or start.step is not None or len(view.loop.archive.trials) > 1:
+            return False
+        return self._global and bool((self._region().width == self._box.width).all())
+
+    def _against_centre(
+        self, first: Trial, steps: Floats
+    ) -> Generator[Sequence[Trial], None, tuple[Trial, Floats]]:
+        """Begin as if there were no `x0` if the centre is better. `x0` then has its turn later."""
+        view = self._view
+        view.loop.open("centre", "x0 may be no better than chance")
+        yield (trials := view.submit(multistart.near_centre(self._box, self._rng)))
+        if view.best is not trials[0]:
+            view.loop.close("x0 is better")
+            return first, steps
+        view.loop.close("the centre is better")
+        self._passed_over, self._start = view.inward(first.x), None
+        return trials[0], multistart.opening_steps(self._box, None)
+
+    def _first_gradients(self, first: Trial, steps: Floats) -> Task:
+        view, box = self._view, self._box
+        if self._budget < 3 * self._d:
+            probes = AxisProbes(box, view.inward(first.x), view.merit(first), steps)
+            why = "the budget is too small for gradients"
+            yield from view.run("axis-probes", why, probes.search(view.loop.width > 1))
+        search = QuasiNewtonRun(box, view.x, view.value, steps).search(self._rng)
+        outcome = yield from view.run(self._name, _WHY_DESCEND, search)
+        self.smooth = outcome == CONVERGED
+        return (yield from self._concluded(outcome, view.lowest))
+
+    def _first_descent(self, first: Trial, steps: Floats) -> Task:
+        """A trust region. Once its gains dwindle, it pauses for a look at the whole region."""
+        view, box, x = self._view, self._box, self._view.inward(first.x)
         if (frame := view.frame) is None:
             frame = multistart.known_frame(box, Start(x, None, *view.recent()), steps)
         if self._structured or (frame is not None and (view.count < 2 or frame is view.frame)):
@@ -213,11 +258,37 @@ class Rule:
             if self._side is not None and len(self._side.run.frame):
                 frame = self._side.run.frame
             follower = Follower.at(view, view.best or first, frame, view.trials[-600:])
-        run, patience = follower.run, _PATIENCE_WITH_X0 if self._start else _PATIENCE
+        pauses = self._global and not self._hurried
+        outcome = yield from self._follow(follower, _WHY_DESCEND, pauses)
+        if pauses:
+            yield from self._look_around()
+            if self._rugged and view.best is not None and view.value < follower.run.value:
+                frame = np.diag(_FROM_AFAR * self._region().width)
+                follower = Follower.at(view, view.best, frame, view.trials[-600:])
+                outcome = yield from self._follow(follower, "it descends from the new best point")
+            elif outcome == _DWINDLING:
+                outcome = yield from self._follow(follower, "no better basin has shown")
+        # A line search would leave all workers but one idle.
+        if (
+            outcome in (ROUGH, SLOW)
+            and view.loop.width == 1
+            and not (self._structured or self._rugged)
+        ):
+            return (yield from self._differentiate(follower.run.frame))
+        return outcome
+
+    def _follow(self, follower: Follower, reason: str, pauses: bool = False) -> Task:
+        """Descend until it turns rough or slow, or if it `pauses`, until its gains dwindle."""
+        view, run, d = self._view, follower.run, self._d
+        patience = _PATIENCE_WITH_X0 if self._start or self._rugged else _PATIENCE
         mark, since, self._side = view.rank, view.count, None
+        path = deque[float](maxlen=d + 6 + 2 * (view.loop.width - 1))
 
         def judge() -> str:
             nonlocal mark, since
+            path.append(run.value)
+            if pauses and len(path) == path.maxlen and _dwindles(self._origin, path):
+                return _DWINDLING
             if self._structured and _gained(view.rank, mark, 1e-6):
                 mark, since = view.rank, view.count
             if not self._structured and run.roughness > patience + _MORE_PATIENCE * (
@@ -229,10 +300,43 @@ class Rule:
         outcome = yield from view.stage(self._name, reason, follower.descend(judge))
         self.smooth = outcome != SLOW if self._structured else outcome == CONVERGED
         self.smooth &= self._structured or run.roughness < _SMOOTH
-        self._last_frame = (
-            run.frame if view.loop.width == 1 else None
-        )  # A line search idles workers.
+        self.confirmed = False
         return (yield from self._concluded(outcome, run.value))
+
+    def _look_around(self) -> Generator[Sequence[Trial], None, None]:
+        view = self._view
+        reason = "where the function is not convex, other basins may be better"
+        test = self._test_convexity(view.x, view.value)
+        self._rugged = (yield from view.run("convexity-test", reason, test)) == _RUGGED
+        if self._rugged:
+            reason = "the function is not convex, so it looks for a better basin before polishing"
+            yield from view.run("dycors", reason, self._explore())
+
+    def _test_convexity(self, x: Floats, value: float) -> Search:
+        """Whether the values on rays from `x` rise, and stay below their chords."""
+        region, least = self._region(), math.inf
+        for ray in range(_RAYS):
+            far = region.lower + region.width * self._rng.uniform(0.05, 0.95, self._d)
+            middle, end = (yield np.array([x + _PART_WAY * (far - x), far])) - value
+            least = min(least, middle, end)
+            if self._origin - value < _GOOD_START * least < math.inf:
+                return "the start was far better than chance"
+            if end < math.inf and not 0 < middle <= 1.03 * _PART_WAY * end:
+                return _RUGGED
+            if ray and middle < _PART_WAY**1.5 * end < math.inf:
+                break
+        return "convex"
+
+    def _explore(self) -> Search:
+        """DYCORS from the centre and some random points. The descent's end would hold it back."""
+        view, region, d = self._view, self._region(), self._d
+        evaluations = min(_EXPLORATION_SHARE * view.loop.left, _LONGEST_EXPLORATION * d)
+        points = region.lower + region.width * self._rng.uniform(0.1, 0.9, (d, d))
+        points[0] = multistart.near_centre(region, self._rng)
+        values = yield points
+        return (
+            yield from dycors(region, self._rng, points, values, evaluations - d, view.loop.width)
+        )
 
     def _first_point(self) -> Generator[Sequence[Trial], None, tuple[Trial, Floats]]:
         """A trial that works, and the first steps from it."""
@@ -277,11 +381,14 @@ class Rule:
         reason = "it shows each coordinate's scale, and descends meanwhile"
         yield from view.run("axis-probes", reason, probes.search(view.loop.width > 1))
         reason = "a separable function is solved fastest one axis at a time"
-        if (yield from view.run("separability-test", reason, probes.test_separability())) == (
-            "separable"
+        if (
+            not self._hurried
+            and (yield from view.run("separability-test", reason, probes.test_separability()))
+            == "separable"
         ):
             axes = brent_step(self._box, view.x, view.value, _AXIS_PATIENCE, _DIP, self._region())
             yield from view.run("brent-step", "the function is separable", axes)
+            self._global = False  # That has searched the whole region.
         return np.diag(probes.steps())
 
     def _concluded(self, outcome: str, value: float) -> Task:
@@ -328,7 +435,8 @@ class Rule:
 
     def _restart_wide(self, why: str) -> Task:
         self._restarts += 1
-        self._doublings = min(self._doublings + 1, _MOST_DOUBLINGS)
+        affordable = self._view.loop.left >= _DOUBLING_BUDGET * 2**self._doublings * self._d
+        self._doublings = min(self._doublings + affordable, _MOST_DOUBLINGS)
         size = round(_POPULATION * default_population(self._d)) * 2**self._doublings
         begin = self._gaussian(self._centre(self._rng.random() < 0.5), _WIDE_DEVIATION)
         reason = f"a wide run, whose population of {size} sees past local minima{why}"
@@ -338,6 +446,11 @@ class Rule:
     def _restart_local(self, why: str) -> Task:
         view, rng, region, d = self._view, self._rng, self._region(), self._d
         self._restarts += 1
+        if self._rugged and rng.random() < _HOPS:
+            reason = f"a local run, from the best point with a few coordinates drawn anew{why}"
+            task = self._descent_from(self._hop(), _FROM_AFAR * region.width)
+            outcome = yield from view.stage(self._name, reason, task)
+            return (yield from self._concluded(outcome, view.lowest))
         beside = rng.random() < 0.5
         share = _WIDE_DEVIATION * 10 ** rng.uniform(-1.5, 0) if beside else _LOCAL_DEVIATION
         centre = self._centre(beside)
@@ -357,6 +470,14 @@ class Rule:
         probes = AxisProbes(self._box, view.x, view.value, steps * 10 ** rng.uniform(-3, 0.5))
         reason = f"there are too many coordinates for a model, and gradients mislead{why}"
         return (yield from view.run("axis-probes", reason, probes.search(view.loop.width > 1)))
+
+    def _hop(self) -> Floats:
+        """The best point with a few coordinates drawn anew: neighbours, which often go together."""
+        x, region, rng = self._view.x.copy(), self._region(), self._rng
+        count = min(rng.integers(1, 4), self._d)
+        moved = (rng.integers(self._d) + np.arange(count)) % self._d
+        x[moved] = (region.lower + region.width * rng.uniform(0.02, 0.98, self._d))[moved]
+        return x
 
     def _evolve(self, evaluations: float) -> Task:
         least = max(4 * self._view.loop.width, 20)
@@ -408,10 +529,14 @@ class Rule:
             follower, window = Follower(view, run, False), 2 * d + 6
         path, most = deque[float](maxlen=window + 2 * (width - 1)), view.count + 200 * d * width
 
+        known, near = view.x if self._rugged else None, _SAME * self._region().width
+
         def judge(*_: object) -> str:
             path.append(run.value)
             if len(path) == path.maxlen and max(path) - min(path) < _SETTLED * (run.value - record):
                 return SETTLED
+            if known is not None and run.value > record and (np.abs(run.x - known) < near).all():
+                return "it came back to the best minimum"
             return SLOW if view.count > most else ""
 
         if isinstance(run, QuasiNewtonRun):
@@ -494,6 +619,13 @@ def until_one_works(box: Box, rng: np.random.Generator, size: int, attempts: int
         if (yield np.minimum(points, box.upper)).min() < np.inf:
             return "an evaluation worked"
     return "none worked"
+
+
+def _dwindles(origin: float, path: deque[float]) -> bool:
+    """Whether a descent's latest values gain little. One that heads for zero is left in peace."""
+    size = abs(path[-1])
+    gained = min(origin - path[-1], size)
+    return size > _NEAR_ZERO * abs(origin) and path[0] - path[-1] < _DWINDLE * gained
 
 
 def _gained(rank: tuple[float, float], before: tuple[float, float], share: float = 1e-9) -> bool:
