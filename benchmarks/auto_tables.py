@@ -1,4 +1,4 @@
-"""The tables and the figure of docs/minimize.md, from the workspaces of `auto`'s studies.
+"""The tables and the figure of docs/results.md, from the workspaces of `auto`'s studies.
 
     python -m benchmarks.auto_tables WORKSPACE... [--of auto] [--figure FILE]
 
@@ -25,6 +25,7 @@ from optscout.study.measurements import load_runs
 from optscout.workspace.workspace import Workspace
 
 TOLERANCES = profiles.tolerances(1e-7)
+BUDGETS = (3, 5, 10, 25, 100, 1000)  # The first two are for a study that ends there.
 LARGE = 50  # Problems of so many dimensions or more have rows of their own.
 STARTS = (Setting.STANDARD_START, Setting.NO_START)
 FOOT = ("budget", "lead", "problems, families")  # The rows below the optimizers.
@@ -38,6 +39,7 @@ def main() -> None:
     parser.add_argument("--of", default="auto", help="the optimizer whose lead is given")
     parser.add_argument("--reference", default="slsqp", help="whose evaluations count as 1")
     parser.add_argument("--functions", help="only these, separated by commas")
+    parser.add_argument("--without", help="optimizers to leave out, separated by commas")
     parser.add_argument("--split", help="only the real problems of these, separated by commas")
     parser.add_argument("--figure", type=Path, help="where to draw the data profiles")
     parser.add_argument("--allow-incomplete", action="store_true")
@@ -47,6 +49,8 @@ def main() -> None:
     runs = runs.reset_index(drop=True)
     if given.functions:
         runs = runs[runs["function"].isin(given.functions.split(","))]
+    if given.without:
+        runs = runs[~runs["algorithm"].isin(given.without.split(","))]
     real, others = (runs[runs["suite"].isin(COLLECTIONS) == wanted] for wanted in (True, False))
     kinds = [families(s)[f] for s, f in zip(real["suite"], real["function"], strict=True)]
     real = real.assign(rugged=np.array([kind.rugged for kind in kinds], dtype=bool))
@@ -76,25 +80,36 @@ def read(path: str, allow_incomplete: bool, finest: float = 0.0) -> pd.DataFrame
 
 
 def real_tables(runs: pd.DataFrame, of: str, reference: str) -> Iterator[tuple[str, pd.DataFrame]]:
-    small, large = runs[runs["dimension"] < LARGE], runs[runs["dimension"] >= LARGE]
-    cases = {setting.title: small[small["instance"] == setting] for setting in Setting}
-    cases |= {f"{s.title}, from {LARGE}-D": large[large["instance"] == s] for s in STARTS}
+    settings = runs["instance"].clip(upper=Setting.RANDOM_START)
+    kinds = np.where(runs["rugged"], "Rugged", "Smooth")
+    kinds = np.where(runs["suite"] == "calibration", "Calibration", kinds)
+    kinds = np.where(runs["dimension"] >= LARGE, f"From {LARGE}-D", kinds)
+    cases = {
+        f"{kind}, {Setting(setting).title.lower()}": rows
+        for (kind, setting), rows in runs.groupby([kinds, settings])
+    }
     for title, rows in cases.items():
-        columns = {f"{b}·d": shares(rows, TOLERANCES, b, of) for b in (10, 25, 100)}
-        yield f"{title}: share of targets", side_by_side(columns)
-    rugged = {s.title: small[small["rugged"] & (small["instance"] == s)] for s in STARTS}
-    columns = {title: shares(rows, TOLERANCES, 1000, of) for title, rows in rugged.items()}
-    yield "Rugged, at 1000·d: share of targets", side_by_side(columns)
+        budgets = [budget for budget in BUDGETS if budget <= rows["budget"].max()]
+        for budget in budgets if max(budgets) < 10 else budgets[2:]:
+            groups = by_coverage(with_budget(rows, budget))
+            columns = {name: shares(own, TOLERANCES, budget, of) for name, own in groups}
+            yield f"{title}, at {budget}·d: share of targets", side_by_side(columns)
     columns = {title: ratios(rows, reference) for title, rows in cases.items()}
     yield f"Evaluations until each target, over {reference}'s", side_by_side(columns).T
 
 
+def by_coverage(runs: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    """The optimizers that ran on every instance, and then with those that ran on ever fewer."""
+    counts = runs.drop_duplicates(["algorithm", *profiles.INSTANCE])["algorithm"].value_counts()
+    for count in counts.unique():
+        yield f"{count} instances", runs[runs["algorithm"].map(counts) >= count]
+
+
 def other_tables(runs: pd.DataFrame, of: str) -> Iterator[tuple[str, pd.DataFrame]]:
     """Over COCO's 51 targets, by suite and dimension."""
-    own = runs["suite"] == "own"
-    groups = (runs["suite"] + " " + runs["dimension"].astype(str) + "-D").mask(own, "applied")
-    for title, rows in [*runs.groupby(groups), *runs[own].groupby("function")]:
-        yield title, side_by_side({f"{b}·d": shares(rows, TARGETS, b, of) for b in (50, 100, 1000)})
+    for (suite, d), rows in runs.groupby(["suite", "dimension"]):
+        columns = {f"{b}·d": shares(rows, TARGETS, b, of) for b in (50, 100, 1000)}
+        yield f"{suite} {d}-D", side_by_side(columns)
 
 
 def shares(runs: pd.DataFrame, targets: np.ndarray, budget: float, of: str) -> dict[str, str]:

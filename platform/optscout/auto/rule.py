@@ -474,7 +474,7 @@ class Rule:
     def _hop(self) -> Floats:
         """The best point with a few coordinates drawn anew: neighbours, which often go together."""
         x, region, rng = self._view.x.copy(), self._region(), self._rng
-        count = min(rng.integers(1, 4), self._d)
+        count = min(int(rng.integers(1, 4)), self._d)
         moved = (rng.integers(self._d) + np.arange(count)) % self._d
         x[moved] = (region.lower + region.width * rng.uniform(0.02, 0.98, self._d))[moved]
         return x
