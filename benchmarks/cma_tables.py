@@ -1,4 +1,4 @@
-"""The tables of docs/cma-family.md: `python -m benchmarks.cma_tables WORKSPACE...`.
+"""The figures of the CMA family: `python -m benchmarks.cma_tables WORKSPACE...`.
 
 Takes finished workspaces of the `slides` and `surrogates` studies and their relatives.
 """

@@ -1,4 +1,4 @@
-"""Small versions of the comparisons in docs/cma-family.md."""
+"""Small versions of the comparisons in docs/results.md."""
 
 import numpy as np
 import pytest

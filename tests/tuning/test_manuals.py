@@ -16,7 +16,7 @@ BLOCK = re.compile(r'^```(\w*)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re
 
 def follow(page):
     notebook = {}
-    for kind, name, code in BLOCK.findall((DOCS / page).read_text().split("## Measurements")[0]):
+    for kind, name, code in BLOCK.findall((DOCS / page).read_text()):
         if name:
             Path(name).write_text(code)
         elif kind == "python":
@@ -39,7 +39,7 @@ def test_the_tutorial(tmp_path, monkeypatch, no_figures):
         assert title in page
 
 
-def test_the_program_in_c(tmp_path, monkeypatch, program):
+def test_the_program_in_c(tmp_path, monkeypatch, program, no_figures):
     program("cc")
     monkeypatch.chdir(tmp_path)
     follow("tuning.md")
