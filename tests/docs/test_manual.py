@@ -36,8 +36,25 @@ def test_the_readmes_python_runs(tmp_path):
     program = "".join(c for kind, _, c in BLOCK.findall(PAGES[0].read_text()) if kind == "python")
     stored = ROOT / "tests/study/released/selectors/selector"  # In place of the quickstart's.
     shutil.copytree(stored, tmp_path / "workspaces" / "quickstart")
-    check = "\nassert found.fun < 1e-2 and result.fun < 1e-6 and result.nfev < 100, result"
+    check = "\nassert found.fun < 1e-2 and result.fun < 1e-6 and result.nfev <= 5, result"
     subprocess.run([sys.executable, "-c", program + check], cwd=tmp_path, check=True)
+
+
+def test_the_tutorial_on_learning(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    blocks, notebook = BLOCK.findall((ROOT / "docs" / "tutorial-learn.md").read_text()), {}
+    for code in (code for kind, _, code in blocks if kind == "python"):
+        exec(code, notebook)
+    printed, (shown,) = capsys.readouterr().out, [c for kind, _, c in blocks if kind == "text"]
+    assert "celsius" in printed.partition("Start:")[2]
+    assert max(map(int, re.findall(r"value after (\d+)", printed)[1:])) <= 3
+    for name, _, error, _ in map(str.split, shown.splitlines()[2:]):
+        assert notebook["result"].errors[name] == pytest.approx(float(error), rel=0.02)
+    journals = {path: path.read_bytes() for path in tmp_path.glob("week/*")}
+    exec(blocks[1][2], notebook)
+    assert all(
+        path.read_bytes().count(b'"x"') == old.count(b'"x"') for path, old in journals.items()
+    )
 
 
 def test_the_tutorial(tmp_path, monkeypatch, unreported):
