@@ -1,17 +1,23 @@
-"""Holds a Ray cluster of one-CPU nodes, and answers each line of JSON with another."""
+"""Holds a Ray cluster of two one-CPU nodes, and answers each line of JSON with another.
+
+With `start`, it is the command `ray`. Either way, a head serves the Jobs API alone, since the other
+pages of its dashboard would double its cost, and nodes come up on a busy machine.
+"""
 
 import json
 import os
 import sys
 
+from ray._private import services
 from ray.autoscaler.v2.sdk import get_cluster_status
 from ray.cluster_utils import Cluster
-from tenacity import retry, stop_after_attempt
+
+from optscout_workers.cluster import unhurried_agents
 
 
-@retry(stop=stop_after_attempt(3), reraise=True)  # A busy machine can miss Ray's deadline.
-def add():
-    return cluster.add_node().node_id
+def start_process(command, kind, *arguments, start=services.start_ray_process, **options):
+    only_jobs = ["--modules-to-load=JobHead,NodeHead"] * (kind == "dashboard")
+    return start([*command, *only_jobs], kind, *arguments, **options)
 
 
 def demand():
@@ -24,11 +30,9 @@ def address():
     return cluster.address
 
 
-if __name__ == "__main__":
+def hold(jobs_port, agent_port):
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    jobs_port, agent_port = map(int, sys.argv[1:])
-    cluster = Cluster()
     cluster.add_node(
         include_dashboard=True,
         include_log_monitor=False,
@@ -38,7 +42,19 @@ if __name__ == "__main__":
     )
     for name in [name for name in os.environ if name.startswith(("AWS_", "MLFLOW_"))]:
         del os.environ[name]  # Only the head has credentials for the store and for MLflow.
-    add()
+    cluster.add_node(include_log_monitor=False)
     for line in sys.stdin:
         command, *arguments = json.loads(line)
         print(json.dumps(globals()[command](*arguments)), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    services.start_ray_process = start_process
+    with unhurried_agents():
+        if sys.argv[1] == "start":
+            from ray.scripts.scripts import main
+
+            main()
+        else:
+            cluster = Cluster()
+            hold(*map(int, sys.argv[1:]))

@@ -18,14 +18,9 @@ from .lab import BIN
 from .servers import running, wait_for
 
 HEAD = "10.77.0.1"
-# A refused connection shows a dead node within seconds, and a silent one has a minute to answer.
-HEALTH = {"health_check_period_ms": 500, "health_check_timeout_ms": 60_000}
-RAY = """
-from ray.scripts.scripts import main
-from optscout_workers.cluster import unhurried_agents
-with unhurried_agents():  # The command `ray`, for a busy machine.
-    main()
-"""
+# A node is given up after half a minute of silence.
+HEALTH = {"health_check_period_ms": 100, "health_check_timeout_ms": 6000}
+RAY = sys.executable, "-P", Path(__file__).with_name("ray_nodes.py")
 
 
 class Host(ExitStack):
@@ -54,7 +49,9 @@ class Host(ExitStack):
 
     def start_ray(self, *options):
         fixed = f"--node-ip-address={self.address}", "--object-store-memory=80000000"
-        command = self.inside(sys.executable, "-c", RAY, "start", "--block", *fixed, *options)
+        command = self.inside(
+            *RAY, "start", "--block", "--include-log-monitor=false", *fixed, *options
+        )
         self.node = self.ray.enter_context(running(command, env=self.environment))
 
     def steer(self, **orders):
@@ -123,6 +120,7 @@ def test_a_submitted_study_outlives_a_cut_link_and_a_lost_node_and_takes_up_a_ne
         head.ip(f"link set {cut.link} up")
         wait_for(lambda: cut.tokens("held")[1:], "the healed host goes on", job)
 
+        head.ip(f"link set {lost.link} down")  # As in a loss of power, nothing says goodbye.
         lost.ray.close()
         added = join(4)
         wait_for(lambda: lost.tokens("held")[-1] in added.tokens("ended"), "its run is redone", job)
