@@ -12,6 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
+import optscout
+
 
 def auto(objective, rng, commit):
     bounds = np.column_stack([objective.lower, objective.upper])
@@ -25,7 +27,7 @@ def _library(commit):
     folder = Path(tempfile.gettempdir()) / name
     if not (folder / name).exists():
         command = ["git", "archive", f"{commit}:platform/optscout"]
-        packed = subprocess.check_output(command, cwd=Path(__file__).parents[1])
+        packed = subprocess.check_output(command, cwd=Path(optscout.__file__).parents[2])
         with tarfile.open(fileobj=BytesIO(packed)) as archive:
             archive.extractall(folder / "unpacked", filter="data")
         for file in (folder / "unpacked").rglob("*.py"):
