@@ -217,7 +217,7 @@ class NoisySearch:
         mixed = bool(view.discrete.any() and not view.discrete.all())
         spare = (loop.left - self._reserve()) // 3 * mixed
         run, centres = yield from self._surface(view, start, spare)
-        advised = [run.x, *centres[-2::-1][:1]]
+        advised = [run.x, *view.points(self._fallback(centres))]
         if self._spike:
             return []
         if view.discrete.any():
@@ -245,9 +245,20 @@ class NoisySearch:
             points[:1] = yield from self._feasible(view, run)
         return points
 
+    def _fallback(self, centres: list[Trial]) -> list[Trial]:
+        """The centre before the last, or an earlier one if the surface has clearly strayed."""
+        noise, earlier = self._ranking.deviations(), centres[-2:-1]
+        feasible = [trial for trial in centres[1:] if not trial.violation]
+        if noise is None or not feasible:
+            return earlier
+        lead = _CLEARLY * noise[0]
+        least = min(trial.value for trial in feasible)
+        good = [trial for trial in feasible if trial.value <= least + lead]
+        return earlier if centres[-1].value <= least + lead else good[-1:]
+
     def _surface(
         self, view: View, start: Trial, spare: int, wider: Floats | None = None
-    ) -> Waiting[tuple[NoisyRun, list[Floats]]]:
+    ) -> Waiting[tuple[NoisyRun, list[Trial]]]:
         """A response surface from a trial, and those of its centres that worked."""
         loop, ranking, d, tol = self._loop, self._ranking, view.box.dimension, self._loop.brief.tol
         x, y = view.inward(start.x), view.vectors([start])[0]
@@ -260,7 +271,7 @@ class NoisySearch:
         run = NoisyRun(view.box, x, y, frame, ranking.sizes, True, view.planes)
         run.prepare(view.gaps(x) * math.sqrt(d) * 0.7, self._repeats())
         trials, own = view.trials or [start], list[Trial]()
-        centres, aims = [x], deque[Floats](maxlen=8 * d + 20)
+        centres, aims = [start], deque[Floats](maxlen=8 * d + 20)
         seen, cliffs = deque((t.value for t in trials if t.works), maxlen=12), 0
         size, asked, self._converged = 2 * math.ceil(d / 4), 0, False
         while len(run.frame) and loop.left > self._reserve() + spare and not self._converged:
@@ -268,8 +279,8 @@ class NoisySearch:
                 blocks = np.array([trial.seed or 0 for trial in trials], dtype=float)
                 run.observe(view.points(trials), view.vectors(trials), blocks)
                 for trial in (trial for trial in trials if trial.fresh):
-                    centres += [view.inward(trial.x)] * trial.works
-                    run.x = run.x if trial.works else centres[-1]
+                    centres += [trial] * trial.works
+                    run.x = run.x if trial.works else view.inward(centres[-1].x)
                 run.update()
                 aims.append(view.snap(run.aim[None])[0])
                 sizes = np.linalg.norm(run.frame, axis=0) + 1e-300

@@ -86,6 +86,9 @@ class Follower:
         ]
         news = [pair for pair in self._steps if pair[0].told]
         self._steps, self._cursor = [p for p in self._steps if not p[0].told], len(trials)
+        ranking = view.loop.archive.ranking
+        if ranking.noisy and view.structured and (noise := ranking.deviations()) is not None:
+            self.run.noise = float(noise[0])  # A plain value would turn rough, and be handed on.
         for trial, step in news:
             self.run.tell(view.inward(trial.x), view.vectors([trial])[0], not trial.violation, step)
         if (step := self.run.ask(view.loop.rng)) is not None:
@@ -363,6 +366,8 @@ class Rule:
             yield [first]
         elif self._start is None:
             start = yield from view.start()
+            if x is None and loop.archive.ranking.noisy:  # A sampled point's size is no scale.
+                start = None
             steps = multistart.opening_steps(box, start)
         self._start = start
         while view.best is None:

@@ -17,7 +17,7 @@ from optscout.optimizers.gp.kriging import Kriging
 _MOST_POINTS, _CANDIDATES = 200, 150
 _CLIFFS = 3  # After so many surprises that repeats bore out, others are believed.
 _VAST, _REACH = 1e3, 10.0  # A box wider than so many steps is searched within these.
-_MISFIT, _CLEARLY = 3.0, 1.5  # In deviations of the noise.
+_MISFIT, _CLEARLY, _FAINT = 3.0, 1.5, 500.0  # In deviations of the noise.
 _LEAD = 0.1  # In warped values: by so much a point that was tried must beat the models' best.
 _CAUTION = 1.3  # Standard errors by which the answer keeps clear of a limit.
 
@@ -56,10 +56,15 @@ class Thompson:
         return self._models[0].noise if self._models[0].spike else 0.0
 
     def is_coarse(self) -> bool:
-        """Whether every output scatters about its model far more than its repeats do."""
-        noise = self._view.loop.archive.ranking.deviations()
+        """Whether every output's noise is far less than its scatter about the model, or faint."""
+        archive = self._view.loop.archive
+        if (noise := archive.ranking.deviations()) is None or self.spiky:
+            return False
         scatter = np.array([model.noise for model in self._models])
-        return noise is not None and not self.spiky and bool((scatter > _MISFIT * noise).all())
+        working = sorted((t for t in archive.told if t.works), key=lambda trial: trial.id)
+        first = self._outputs(working[: 2 * len(self.x) + 4])
+        faint = np.median(first, axis=1) - first.min(axis=1) > _FAINT * noise
+        return bool(((scatter > _MISFIT * noise) | faint).all())
 
     def design(self, count: int) -> Floats:
         """A Latin hypercube."""
@@ -76,10 +81,10 @@ class Thompson:
             if len(group) > 1:
                 self._doubted.remove((trial, i))
                 y = self._outputs(group)[i]
-                if self._models[i].is_near(y.min()):
-                    self._models[i].spike = max(self._models[i].spike, float(np.ptp(y)))
-                else:
+                if not self._models[i].is_near(y.min()):
                     self._cliffs += 1
+                elif not self._models[i].is_near(y.max()):
+                    self._models[i].spike = max(self._models[i].spike, float(np.ptp(y)))
         if not (news and self._models) or self._cliffs + len(self._doubted) >= _CLIFFS:
             return []
         points, found = self._unit(view.points(news)), []

@@ -49,6 +49,7 @@ _SINGLE = _Tuning((10.0, 1e6), (60.0, 2.0, 2000.0), 0.2, 0.72, 1.2, 1.4, 0.68, 0
 _SEVERAL = _Tuning((0.3, 1e8), (10.0, 1.0, 1000.0), 0.1, 0.5, 1.0, 4.0, 0.2, 0.3, 0.3, 1.0)
 _MEMORY, _MOST_POINTS = 1.2, 130  # The models' points, per coefficient of a quadratic and in all.
 _GOOD, _GROW = 0.75, 2.2
+_LOST = 3.0  # Deviations of the noise, within which a prediction counts as right.
 _PROBE, _EXPLOSION = 0.1, 1e6
 _SURE = 3.0  # Deviations by which the slope must press on a face, to be left unexplored.
 # While the models' step is under way, others go so many times as far, and a little aside.
@@ -102,6 +103,8 @@ class TrustRegionRun:
         region shrinks, it stays level on a smooth function, and grows at kinks, ripples and noise.
     success : float
         The share of recent steps that gained.
+    noise : float
+        The deviation of the value, which the caller may set.
     """
 
     def __init__(
@@ -142,7 +145,7 @@ class TrustRegionRun:
         self._news = self._idle = self._variants = 0
         self._wish: float | None = None  # The logarithm of the radius that the verdicts ask for.
         self._stumbled = self._moved = False
-        self.roughness, self.success = 0.0, 1.0
+        self.roughness, self.success, self.noise = 0.0, 1.0, 0.0
         self._log_radius, self._widest, self._level, self._least_level = 0.0, 0.0, 0.0, math.inf
 
     @classmethod
@@ -253,6 +256,8 @@ class TrustRegionRun:
                 factor = max(_GROW * length / step.reach, min(1.0, short))
             else:
                 factor = min(tuning.keep, short)
+            if abs(ratio - 1) * gain < _LOST * self.noise:  # A shorter step would show still less.
+                factor = max(factor, _GROW * min(length / step.reach, 1.0), 1.0)
             factor *= step.reach
             if step.z is plan.z or better:
                 self._stumbled = ratio < tuning.poor
