@@ -1,7 +1,6 @@
 """What `auto` reads from a landscape, and what it does about it."""
 
 import math
-from unittest.mock import create_autospec
 
 import numpy as np
 import pytest
@@ -9,18 +8,10 @@ from scipy.optimize import approx_fprime, rosen
 from scipy.stats import ortho_group
 
 from optscout import minimize
-from optscout.auto.loop import Brief, Loop
-from optscout.auto.methods import as_search, space_of
-from optscout.auto.schedule import Schedule, ScheduleRun
-from optscout.auto.view import View
-from optscout.core.archive import Archive
-from optscout.core.ranking import Ranking
 from optscout.optimizers.base import drive
 from optscout.optimizers.cma.folding import Folding
-from optscout.optimizers.cma.saacm import SAACMES
 from optscout.optimizers.gp.coordinates import ModelCoordinates
 from optscout.optimizers.gp.model import GPModel
-from optscout.optimizers.local.separable import is_separable
 from optscout.optimizers.population.dycors import dycors
 from optscout.problems.objective import Objective
 from optscout.problems.problem import Box, Problem
@@ -74,25 +65,7 @@ def test_the_separability_test_finds_any_one_interaction(pair):
     def fun(x):
         return 1e3 + rastrigin(x) + (1e-4 * x[pair[0]] * x[pair[1]] if pair else 0)
 
-    objective = Objective(Problem(fun, Box.cube(-5, 5, 6)), 8)
-    points = np.random.default_rng(0).uniform(-5, 5, (2, 6))
-    assert drive(is_separable(points, objective.batch(points)), objective) == str(pair is None)
     assert ("brent-step" in optimizers(minimize(fun, [(-5, 5)] * 6, 72, seed=0))) == (pair is None)
-
-
-def test_a_schedules_gradients_take_over_on_a_smooth_function_and_give_way_on_steps():
-    def stages(fun):
-        box = Box(np.full(4, -2.0), np.full(4, 2.0), hard=True)
-        loop = Loop(
-            lambda loop: ScheduleRun(Schedule(), View(loop), box, None).search(""),
-            Brief(space_of(box)), Archive(Ranking()), np.random.default_rng(0), 500,
-        )  # fmt: skip
-        Objective(Problem(fun, box), 500).record(lambda f: drive(as_search(loop), f))
-        return [(stage.optimizer, stage.outcome) for stage in loop.stages]
-
-    assert stages(rosen)[2] == ("descent", "converged")
-    stepped = stages(lambda x: math.floor(10 * rosen(x)))
-    assert [name for name, _ in stepped[1:4]] == ["gp-cma-es", "descent", "gp-cma-es"]
 
 
 def test_a_descent_suffices_on_a_smooth_function_and_gives_way_on_steps_and_ripples():
@@ -178,15 +151,6 @@ def test_hundreds_of_dimensions_with_many_evaluations_or_few():
     assert minimize(bowl, [(-5, 5)] * 300, 4000, seed=0).fun < 1e-3
     few = minimize(bowl, [(-5, 5)] * 300, 70, seed=0)
     assert few.fun < 0.99 * few.history.values[0]
-
-
-def test_ranks_take_over_where_the_values_defy_the_model(monkeypatch):
-    ranked = create_autospec(SAACMES.search, side_effect=SAACMES.search)
-    monkeypatch.setattr(SAACMES, "search", ranked)
-    minimize(ellipsoid, BOX, 900, seed=0, method="schedule")
-    assert not ranked.called
-    minimize(lambda x: math.sin(1e6 * ellipsoid(x)), BOX, 900, seed=0, method="schedule")
-    assert ranked.called
 
 
 def test_cliffs_at_every_scale_do_not_stop_the_search():

@@ -16,14 +16,14 @@ BOX = Box(np.full(3, -2.0), np.full(3, 2.0), hard=True)
 START = np.array([-1.2, 1.0, 0.5])
 
 
-def descend(fun, record=math.inf):
+def descend(fun):
     seen = []
 
     def noted(x):
         seen.append((fun(x), x.copy()))
         return seen[-1][0]
 
-    search = Descent(Folding(BOX), START, fun(START), 0.1 * np.eye(3)).search(record)
+    search = Descent(Folding(BOX), START, fun(START), 0.1 * np.eye(3)).search()
     outcome = drive(search, Objective(Problem(noted, BOX), 5000))
     return outcome, min(seen, key=lambda pair: pair[0])[1], len(seen)
 
@@ -52,12 +52,6 @@ def test_finds_the_minimum_on_a_face_that_bounded_least_squares_finds():
     assert np.isclose(np.abs(expected), 2).any()
     _, x, _ = descend(lambda x: float(np.sum((matrix @ x - data) ** 2)))
     np.testing.assert_allclose(x, expected, atol=1e-5)
-
-
-def test_gives_up_early_above_a_record():
-    outcome, _, spent = descend(optimize.rosen, record=-100)
-    assert outcome == "it settled above the best value"
-    assert spent < descend(optimize.rosen)[2] / 2
 
 
 def test_noise_is_not_taken_for_convergence():

@@ -139,16 +139,15 @@ def test_a_run_with_nothing_to_gain_stops_and_says_why(optimizer, function, reas
 @pytest.mark.parametrize("optimizer", FAMILY, ids=label)
 def test_a_warm_start_samples_from_the_given_distribution(optimizer):
     mean = np.array([1.0, -2.0, 3.0])
-    root = np.array([[1e-3, 0, 0], [0.2, 0.01, 0], [0, 1e-6, 1e-7]])
-    start = Start(mean, root @ root.T)
+    start = Start(mean, step=np.array([1e-3, 0.2, 1e-7]))
     first = [next(optimizer.search(HARD, np.random.default_rng(s), start)) for s in range(150)]
-    whitened = np.linalg.solve(root, (np.vstack(first) - mean).T)
+    whitened = ((np.vstack(first) - mean) / start.step).T
     np.testing.assert_allclose(whitened.mean(axis=1), 0, atol=0.15)
     np.testing.assert_allclose(np.cov(whitened), np.eye(3), atol=0.15)
 
 
-def test_a_singular_covariance_and_a_start_in_a_corner_are_usable():
-    _, values, _ = visit(CMAES(), valley, HARD, 3000, Start(HARD.upper, np.ones((3, 3))))
+def test_a_start_in_a_corner_is_usable():
+    _, values, _ = visit(CMAES(), valley, HARD, 3000, Start(HARD.upper))
     assert values.min() < 1e-10
 
 
@@ -165,7 +164,6 @@ def test_the_default_start(step, reach, deviation):
     [
         (Start(np.zeros(2)), "x must have shape"),
         (Start(np.full(3, np.nan)), "x must be finite"),
-        (Start(np.zeros(3), np.zeros((3, 3))), "positive diagonal"),
         (Start(np.zeros(3), points=np.zeros((4, 3)), values=np.zeros(5)), "points must have shape"),
     ],
 )

@@ -103,7 +103,7 @@ def test_saacm_es_learns_from_the_archive_of_its_start():
         rng = np.random.default_rng(seed)
         points = 1 + rng.standard_normal((200, 10))
         values = np.where(np.arange(200) % 20, (points**2).sum(axis=1), np.nan)
-        start = Start(np.ones(10), np.eye(10), *((points, values) if informed else ()))
+        start = Start(np.ones(10), *((points, values) if informed else ()), step=np.ones(10))
         search = SAACMES().search(problem.box, rng, start)
         return Objective(problem, 2000, 0.1).record(lambda f: drive(search, f)).evaluations
 

@@ -126,7 +126,7 @@ def test_batches_are_pooled_but_copies_are_not(write, tmp_path, erts):
     write(f"b/{DATA}", FAILED)
     shutil.copytree(tmp_path / "a", tmp_path / "a copy")
     with pytest.warns(DataWarning, match="copies"):
-        assert erts(tmp_path, [1e-8]) == [40 + 100 + 60]
+        assert erts(tmp_path, [1e-8]) == [40 + 100 + 2 * 60]  # Instances weigh the same.
 
 
 def test_nameless_rivals_take_their_folders_names(write, tmp_path):

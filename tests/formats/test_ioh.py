@@ -39,7 +39,8 @@ def test_the_ioh_package_gives_the_erts_of_what_was_evaluated(
     options, tmp_path, erts, erts_by_definition
 ):
     runs = search(tmp_path, **options)
-    assert erts(tmp_path, TARGETS) == erts_by_definition(runs, TARGETS)
+    twice = [runs[0], *runs]  # Instance 1 weighs as much as the two runs of instance 2.
+    assert erts(tmp_path, TARGETS) == erts_by_definition(twice, TARGETS)
     found = read_source(tmp_path)[["suite", "function", "dimension", "instance", "evaluations"]]
     assert found.to_numpy().tolist() == [["bbob", "1", 2, i, 300] for i in (1, 2, 2)]
 
@@ -72,8 +73,9 @@ def test_a_run_that_the_json_lacks_counts_up_to_its_last_row(tmp_path, erts, ert
     runs = search(tmp_path)
     [data] = tmp_path.rglob("*.dat")
     data.write_text(data.read_text() + "evaluations raw_y\n1 50.0\n3 20.0\n4 0.")
+    weighted = [runs[0], *runs, *[[50, 50, 20]] * 2]  # Each instance weighs two runs.
     with pytest.warns(DataWarning, match="interrupted|unfinished"):
-        assert erts(tmp_path, TARGETS) == erts_by_definition([*runs, [50, 50, 20]], TARGETS)
+        assert erts(tmp_path, TARGETS) == erts_by_definition(weighted, TARGETS)
 
 
 def test_old_logs_maximise_and_may_name_their_functions(write, tmp_path):

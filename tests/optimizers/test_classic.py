@@ -120,16 +120,15 @@ def test_bfgs_solves_bounded_least_squares_from_one_start(seed):
     np.testing.assert_allclose(run.best_x, reference.x, atol=1e-5)
 
 
-def test_bfgs_given_the_inverse_hessian_needs_no_learning():
-    rotation, _ = np.linalg.qr(np.random.default_rng(0).normal(size=(6, 6)))
-    hessian = rotation * np.logspace(0, 4, 6) @ rotation.T
-    problem = Problem(lambda x: x @ hessian @ x, Box.cube(-40, 20, 6), 0.0)
+def test_bfgs_given_each_coordinates_scale_needs_no_learning():
+    curvatures = np.logspace(0, 4, 6)
+    problem = Problem(lambda x: curvatures @ x**2, Box.cube(-40, 20, 6), 0.0)
 
-    def trials(covariance):
-        search = BFGS().search(problem.box, np.random.default_rng(0), Start(np.ones(6), covariance))
+    def trials(step):
+        search = BFGS().search(problem.box, np.random.default_rng(0), Start(np.ones(6), step=step))
         return Objective(problem, 5000, 1e-6).record(lambda f: drive(search, f)).evaluations / 7
 
-    assert trials(np.linalg.inv(hessian)) < 6 < 12 < trials(None)
+    assert trials(curvatures**-0.5) < 6 < 12 < trials(None)
 
 
 def test_bfgs_differences_survive_a_narrow_box_far_from_zero():

@@ -159,7 +159,7 @@ def test_a_paused_search_continues_as_if_undisturbed(name):
 @pytest.mark.parametrize("hard", [False, True])
 def test_begins_at_a_given_start(name, hard):
     x = np.array([2.5, -1.5])
-    start = Start(x.copy(), covariance=1e-8 * np.eye(2))
+    start = Start(x.copy(), step=np.full(2, 1e-4))
     box = dataclasses.replace(SOFT, hard=hard)
     search = build(name, {}).search(box, np.random.default_rng(0), start)
     asked = next(search)

@@ -94,8 +94,7 @@ def test_a_known_shape_or_earlier_points_save_evaluations():
     points = x + 0.01 * np.random.default_rng(0).normal(size=(40, 6))
     values = np.array([fun(point) for point in points])
     cold = cost(Start(x))
-    assert cost(Start(x, 4 * np.linalg.inv(axes @ axes.T))) < 0.7 * cold
-    assert cost(Start(points[values.argmin()], None, points, values)) < 0.7 * cold
+    assert cost(Start(points[values.argmin()], points, values)) < 0.7 * cold
 
 
 @pytest.mark.parametrize("method", ["trust-region", "quasi-newton"])

@@ -6,14 +6,14 @@ from dataclasses import replace
 import pytest
 
 import optscout
-from optscout.auto.schedule import Schedule
+from optscout.auto.optimizer import Auto
 from optscout.optimizers.catalog import BUILT_INS
 from optscout.problems.suites import SUITES
 from optscout.study import versions
 
 STUDY = """\
 budget_per_dimension = 5
-optimizers = ["ls-step", "nelder-mead", "schedule"]
+optimizers = ["ls-step", "nelder-mead", "auto"]
 problems = [
     { functions = 1, dimensions = 2 },
     { suite = "slides", functions = "ellipsoid", dimensions = 2 },
@@ -41,13 +41,13 @@ def test_a_suites_revision_concerns_its_runs_and_samples(planned, monkeypatch):
     assert [unit.problem.suite for unit in lost(before, planned(STUDY))] == ["slides"] * 4
 
 
-@pytest.mark.parametrize("part", Schedule.parts, ids=lambda part: part.__name__)
+@pytest.mark.parametrize("part", Auto.parts, ids=lambda part: part.__name__)
 def test_an_inner_optimizers_revision_concerns_the_outer_one(planned, monkeypatch, part):
     before = planned(STUDY)
     monkeypatch.setattr(part, "revision", part.revision + 1)
     stale = {unit.optimizer.name for unit in lost(before, planned(STUDY))}
     itself = {name for name in ("ls-step", "nelder-mead") if issubclass(BUILT_INS[name], part)}
-    assert stale == {"schedule"} | itself
+    assert stale == {"auto"} | itself
 
 
 def test_a_librarys_version_concerns_the_optimizers_that_wrap_it(planned, upgrade):

@@ -82,7 +82,7 @@ def test_functions_are_picked_by_name_dimension_split_and_ruggedness(saved):
         ('suite = "cutest"\nsplit = "train"', "problems.split: .* did you mean 'training'"),
         ('suite = "cutest"\nfunctions = "rat44ls"', "unknown function .* did you mean 'RAT4"),
         ('suite = "cec2011"\nfunctions = 9', "cec2011 has no function 9; choose from 1, 2, 3"),
-        ('suite = "cutest"\ninstances = 6', "cutest has no instance 6; use 1 to 5"),
+        ('suite = "cutest"\ninstances = 101', "cutest has no instance 101; use 1 to 100"),
         ('suite = "cec2011"\ndimensions = 50', "no function of cec2011 matches"),
         ("dimensions = 2\nrugged = false", "`rugged` belong to the suites .*more-wild"),
         ('suite = "bbob"', "problems.dimensions: this key is required"),

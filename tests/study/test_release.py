@@ -37,6 +37,8 @@ OPTIONS = {
 @pytest.fixture(autouse=True)
 def _in_a_copy(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "released" / "0.1", tmp_path / "old"))
+    study = Path("study.toml")  # The changelog's upgrade step.
+    study.write_text(study.read_text().replace('    "schedule",\n', ""))
 
 
 @pytest.fixture
@@ -93,10 +95,10 @@ def test_its_runs_of_a_wrapped_library_are_stale_once_that_is_upgraded(then):
 
 
 def test_its_study_goes_on_in_its_workspace(then, cli, unreported):
-    before = optscout.load("workspace").runs.query("algorithm != 'auto'")
+    before = optscout.load("workspace").runs.query("algorithm not in ['auto', 'schedule']")
     cli("run", "study.toml", "--workspace", "workspace", "--workers", 0, "--set", "repetitions=2")
     after = optscout.load("workspace").runs
-    assert len(after) == 72
+    assert len(after) == 60
     assert set(after.query("versions.isna() and algorithm != 'auto'")["key"]) == set(before["key"])
 
 

@@ -179,7 +179,7 @@ def test_a_portfolio_goes_on_to_a_selector(tmp_path, monkeypatch):
         "target": 0.1, "precision": 0.1, "budget_per_dimension": 40, "repetitions": 3,
         "own_problems": [each | {"bounds": [[-5, 5]] * 2} for each in own],
         "optimizers": [{"name": "kinds.py:search", "tune": {"side": [-2, 2]}}],
-        "tuning": {"runs": 100, "portfolio": 2, "held_out": "seeds"},
+        "tuning": {"runs": 400, "portfolio": 2, "held_out": "seeds"},
         "selector": {"against_auto": False, "probes": []},
     }  # fmt: skip
     results = quietly(study, tmp_path / "w")

@@ -36,7 +36,6 @@ class Format(StrEnum):
     coco = "coco"
     aslib = "aslib"
     csv = "csv"
-    policy = "policy"
 
 
 def status(
@@ -142,7 +141,7 @@ def export(
     output: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
     allow_incomplete: AllowIncomplete = False,
 ) -> None:
-    """Write a study's data as COCO files, an ASlib scenario, tidy CSV or a policy for `auto`."""
+    """Write a study's data as COCO files, an ASlib scenario or tidy CSV."""
     from optscout.study.export import export_study
 
     if output.exists() and (not output.is_dir() or any(output.iterdir())):

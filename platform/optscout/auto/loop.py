@@ -21,7 +21,6 @@ from optscout.core.space import Space
 from optscout.optimizers.quiet import ONE_THREAD, Quiet
 
 if TYPE_CHECKING:
-    from optscout.auto.policy import Policy
     from optscout.auto.prior.file import Prior
 
 # Submits trials, and yields those that it must know before it can go on. With none, it goes on as
@@ -75,7 +74,7 @@ class Brief:
     seeded: bool = False
     target: float | None = None
     tol: float | None = None
-    policy: "Policy | Prior | None" = None
+    policy: "Prior | None" = None
     context: dict[str, float] = field(default_factory=dict)
 
 

@@ -14,7 +14,7 @@ from optscout.auto.view import View
 from optscout.core.archive import Trial, key_of
 from optscout.core.space import Space
 from optscout.optimizers.adapters.adapter import Adapter, in_thread
-from optscout.optimizers.base import Optimizer, Resumable, Search, Start
+from optscout.optimizers.base import Optimizer, Resumable, Start
 from optscout.problems.objective import Objective, RunEnded
 from optscout.problems.outputs import Outputs
 from optscout.problems.problem import Box, Problem
@@ -208,17 +208,3 @@ def space_of(box: Box) -> Space:
     return box.space or Space(
         box.lower, box.upper, none if box.whole is None else box.whole, none, hard=box.hard
     )
-
-
-def as_search(loop: Loop) -> Search:
-    """A loop over plain values, as a generator that yields points and is sent their values."""
-    try:
-        while True:
-            loop.fill()
-            if not (trials := [loop.queue.popleft() for _ in range(loop.ready)]):
-                return loop.outcome
-            values = yield np.array([trial.x for trial in trials])
-            for trial, value in zip(trials, values.tolist(), strict=True):
-                loop.tell(trial, value)
-    finally:
-        loop.end()

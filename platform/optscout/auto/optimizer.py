@@ -1,4 +1,4 @@
-"""The optimizer `auto`: a rule over a portfolio, or the schedule that a user's policy picks."""
+"""The optimizer `auto`: a rule over a portfolio, after what a user's policy has learned."""
 
 import heapq
 import math
@@ -11,12 +11,11 @@ import numpy as np
 from optscout.auto.loop import Brief, Loop, Task
 from optscout.auto.methods import Method, space_of
 from optscout.auto.mixed import MixedSearch
-from optscout.auto.policy import Policy, load
+from optscout.auto.policy import load
 from optscout.auto.prior.file import Prior
 from optscout.auto.prior.run import REVISION as PRIOR_REVISION
 from optscout.auto.prior.run import opening
 from optscout.auto.rule import Rule
-from optscout.auto.schedule import Schedule, ScheduleRun
 from optscout.auto.view import View
 from optscout.core.archive import Archive, Reading, Trial
 from optscout.core.ranking import Ranking
@@ -51,7 +50,7 @@ class Auto(BuiltIn):
 
     family = "portfolio"
     citation = "optscout (2026). A descent, then ever wider searches; see docs/minimize.md."
-    parts = (Schedule, TrustRegion, QuasiNewton, LSHADE)
+    parts = (TrustRegion, QuasiNewton, LSHADE)
     takes_constraints = True
 
     policy: str | None = None
@@ -67,14 +66,13 @@ class Auto(BuiltIn):
         self._policy  # noqa: B018  A bad file is refused before any evaluation.
 
     @cached_property
-    def _policy(self) -> Policy | Prior | None:
+    def _policy(self) -> Prior | None:
         return None if self.policy is None else load(self.policy)
 
     @property
     def revision(self) -> int:  # type: ignore[override]
-        """Another policy, or another version of the schedules, makes stored runs stale."""
-        if isinstance(policy := self._policy, Policy):
-            return Schedule.revision * 16**8 + int(policy.digest(), 16)
+        """Another policy makes stored runs stale."""
+        policy = self._policy
         learned = int(policy.digest(), 16) + PRIOR_REVISION if policy else 0
         return RULE_REVISION + 16**4 * learned
 
@@ -86,7 +84,7 @@ class Auto(BuiltIn):
         limited, noisy = objective.constrained, isinstance(objective, Simulated)
         archive = Archive(Ranking([_AT_MOST_ZERO, _ZERO] * limited, noisy))
         archive.precision = objective.box.precision
-        if isinstance(policy := self._policy, Prior) and len(policy.log) != len(space.lower):
+        if (policy := self._policy) and len(policy.log) != len(space.lower):
             raise InputError(
                 f"the policy {self.policy} was learned on {len(policy.log)} coordinates, "
                 f"but this problem has {len(space.lower)}"
@@ -122,20 +120,11 @@ class Auto(BuiltIn):
 
     def task(self, view: View) -> Task:
         loop, policy = view.loop, view.loop.brief.policy or self._policy
-        if isinstance(policy, Prior):
+        if policy:
             view = yield from opening(view, policy)
         if view.discrete.any():
             yield from view.start()
             return (yield from MixedSearch(view).search())
-        if isinstance(policy, Policy) and not view.structured:
-            rule = policy.rule(view.box.dimension, loop.left)
-            reason = (
-                f"the policy's schedule {rule.schedule!r}, learned for "
-                f"{rule.budget_per_dimension:g}·d evaluations in {rule.dimension}-D, opens with it"
-            )
-            start = yield from view.start()
-            run = ScheduleRun(policy.schedules[rule.schedule], view, view.box, start)
-            return (yield from run.search(reason))
         usual = Rule(view, loop.left)
         loop.spare = usual.spare
         return (yield from usual.search())

@@ -251,7 +251,7 @@ class Rule:
         """A trust region. Once its gains dwindle, it pauses for a look at the whole region."""
         view, box, x = self._view, self._box, self._view.inward(first.x)
         if (frame := view.frame) is None:
-            frame = multistart.known_frame(box, Start(x, None, *view.recent()), steps)
+            frame = multistart.known_frame(box, Start(x, *view.recent()), steps)
         if self._structured or (frame is not None and (view.count < 2 or frame is view.frame)):
             frame = np.diag(self._bolder(steps)) if frame is None else frame
             follower = Follower.at(view, first, frame, view.trials[-600:])
@@ -428,7 +428,7 @@ class Rule:
     def _widen(self) -> Task:
         """The first wide run, from the best point, which learns from the evaluations so far."""
         view, record = self._view, self._view.rank
-        known = Start(view.x, None, *_spread_out(*view.recent(), self._region()))
+        known = Start(view.x, *_spread_out(*view.recent(), self._region()))
         size = round(_POPULATION * default_population(self._d))
         reason = "the descent met kinks, ripples, noise or a plateau, which a population sees past"
         outcome = yield from self._gp_run(
@@ -582,7 +582,7 @@ class Rule:
         return region.lower + region.width * self._rng.uniform(0.1, 0.9, region.dimension)
 
     def _gaussian(self, x: Floats, share: float) -> Gaussian:
-        return Gaussian(self._folding.unfold(x), share * self._region().width, np.eye(len(x)))
+        return Gaussian(self._folding.unfold(x), share * self._region().width)
 
     def _region(self) -> Box:
         """The box, or where it is far wider than `x0` suggests, a part that grows with restarts."""

@@ -212,7 +212,7 @@ class View:
             yield self.loop.submit(x0[None])
         x = self.origin if self.best is None else self.x
         values = np.array([self.merit(trial) for trial in self.trials])
-        return None if x is None else Start(x, None, self.points(self.trials), values, self.step)
+        return None if x is None else Start(x, self.points(self.trials), values, self.step)
 
     def stage(self, optimizer: str, reason: str, task: Task) -> Task:
         if self._records:

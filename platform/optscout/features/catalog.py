@@ -36,8 +36,6 @@ class Group:
         Raised whenever their values change, so that stored ones are computed again.
     by_position : bool
         Whether the group draws rows, or breaks ties, by their position in the sample.
-    gridded : bool
-        Whether it depends on `blocks`.
     max_cells : int, optional
         The largest grid, for a group that visits empty cells too.
     """
@@ -46,7 +44,6 @@ class Group:
     revision: int
     _most_evaluations: Callable[[int, int], int] | None = None
     by_position: bool = False
-    gridded: bool = False
     max_cells: int | None = None
 
     @property
@@ -91,13 +88,13 @@ GROUPS: dict[str, Group] = {
     "disp": Group("dispersion", 1),
     "ic": Group("information", 1),
     "pca": Group("components", 1),
-    "basic": Group("basic", 1, gridded=True),
-    "limo": Group("cell_models", 1, gridded=True),
-    "cm_angle": Group("cell_angle", 1, by_position=True, gridded=True),
-    "cm_conv": Group("cell_convexity", 1, by_position=True, gridded=True, max_cells=100_000),
-    "cm_grad": Group("cell_gradient", 1, by_position=True, gridded=True),
+    "basic": Group("basic", 1),
+    "limo": Group("cell_models", 1),
+    "cm_angle": Group("cell_angle", 1, by_position=True),
+    "cm_conv": Group("cell_convexity", 1, by_position=True, max_cells=100_000),
+    "cm_grad": Group("cell_gradient", 1, by_position=True),
     # Its memory can grow with the square of the cells.
-    "gcm": Group("cell_mapping", 1, by_position=True, gridded=True, max_cells=4_000),
+    "gcm": Group("cell_mapping", 1, by_position=True, max_cells=4_000),
     "fitness_distance": Group("fitness_distance", 1),
     "length_scale": Group("length_scale", 1, lambda n, d: walk_length(d)),
     "gradient": Group("gradient", 1, lambda n, d: 1 + GRADIENT_STEPS_PER_DIMENSION * d),
@@ -108,7 +105,6 @@ GROUPS: dict[str, Group] = {
 CHEAP = ("ela_distr", "ela_level", "ela_meta", "nbc", "disp", "ic", "pca")
 # Table 1 of Bischl, Mersmann, Trautmann and Preuss (2012).
 PAPER_CHEAP = ("ela_distr", "ela_level", "ela_meta")
-PAPER = (*PAPER_CHEAP, "ela_conv", "ela_local")
 
 
 def check_groups(groups: str | Iterable[str]) -> tuple[str, ...]:

@@ -33,17 +33,13 @@ class Start:
     Attributes
     ----------
     x : ndarray of shape (d,)
-    covariance : ndarray of shape (d, d), optional
-        The scale and shape of promising steps from `x`.
     points, values : ndarray of shapes (n, d) and (n,), optional
         Earlier evaluations, oldest first, for a surrogate to learn from.
     step : ndarray of shape (d,), optional
         How far from `x` the user expects the answer: positive, and at most the box's width.
-        A `covariance` overrules it.
     """
 
     x: Floats
-    covariance: Floats | None = None
     points: Floats | None = None
     values: Floats | None = None
     step: Floats | None = None
@@ -84,9 +80,7 @@ def prescribed(objective: Objective) -> Start | None:
     if (x := objective.box.start) is None:
         return None
     value = objective(x)
-    return Start(
-        x.copy(), None, x[None].copy(), np.array([value if math.isfinite(value) else math.inf])
-    )
+    return Start(x.copy(), x[None].copy(), np.array([value if math.isfinite(value) else math.inf]))
 
 
 def drive(search: Search, objective: Objective) -> str:

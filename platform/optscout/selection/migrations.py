@@ -31,7 +31,11 @@ def file_in(workspace: Path, name: str) -> Path:
 
 def upgraded(header: dict[str, Any]) -> dict[str, Any]:
     plan = _scout(header) if header.get("kind") == "scout" else _one_pick(header)
-    return plan | {"notes": header["notes"]}
+    members = {  # The optimizer `schedule` is gone.
+        label: ("auto", {}) if member[0] == "schedule" else member
+        for label, member in plan["members"].items()
+    }
+    return plan | {"members": members, "notes": header["notes"]}
 
 
 def _one_pick(header: dict[str, Any]) -> dict[str, Any]:

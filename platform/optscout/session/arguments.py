@@ -112,7 +112,7 @@ def method(given: Any, policy: str | os.PathLike[str] | None, batch_size: int) -
             raise InputError(f"cannot load the method {given!r}: {error!r}") from error
         function("method", own)
         found = Method(attribute, own)
-    elif name in KINDS:
+    elif name in (*KINDS, "schedule"):
         found = Method(name, build(name, _OPTIONS.get(name, {})))
     else:
         raise InputError(unknown("method", name, KINDS))

@@ -2,13 +2,9 @@
 
 import warnings
 from pathlib import Path
-from typing import Any, cast
 
 import pandas as pd
 
-from optscout.auto.learning import learn
-from optscout.auto.policy import FILE_NAME, Policy
-from optscout.auto.schedule import Schedule
 from optscout.errors import DataWarning, InputError
 from optscout.formats.aslib_export import write_scenario
 from optscout.formats.coco import write_coco
@@ -26,48 +22,18 @@ from optscout.workspace.workspace import Workspace
 
 
 def export_study(workspace: Workspace, to: str, folder: Path, *, allow_incomplete: bool) -> None:
-    """Write the workspace's latest study as "coco", "aslib", "csv" or "policy"."""
-    invocation = history.latest(workspace)
-    plan = invocation.plan()
+    """Write the workspace's latest study as "coco", "aslib" or "csv"."""
+    plan = history.latest(workspace).plan()
     measured = load_measurements(workspace, plan, allow_incomplete=allow_incomplete)
     if to == "coco":
         write_coco(measured.runs, folder)
         if left_out := sorted(set(measured.ert["algorithm"]) - set(measured.runs["algorithm"])):
             message = f"left out {', '.join(left_out)}: an ERT table holds no runs to export"
             warnings.warn(message, DataWarning, stacklevel=2)
-    elif to == "policy":
-        text = _policy(invocation, measured).model_dump_json(indent=1)
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / FILE_NAME).write_text(text + "\n", encoding="utf-8")
     elif to == "aslib":
         write_scenario(_scenario(plan, measured), folder)
     else:
         write_tidy(measured.runs, measured.ert, measured.features, folder)
-
-
-def _policy(invocation: history.Invocation, measured: Measurements) -> Policy:
-    plan = invocation.plan()
-    study = plan.study
-    entries = [entry for entry in study.settings if entry.name == "schedule"]
-    if not entries:
-        raise InputError(
-            "a policy is learned from runs of the optimizer 'schedule', and the study has none; "
-            "the shipped study auto-training shows how"
-        )
-    provenance = {
-        "study": study.name,
-        "seed": study.seed,
-        "schedule_revision": Schedule.revision,
-        "functions": measured.runs.groupby("suite")["function"].nunique().to_dict(),
-        "study_fingerprint": plan.fingerprint,
-        "complete": measured.complete,
-        "versions": {
-            name: invocation.versions.get(name) for name in ("optscout", "numpy", "numba")
-        },
-    }
-    schedules = {entry.shown: Schedule(**cast(Any, entry.options)) for entry in entries}
-    budget = min(map(study.budget_of, entries))
-    return learn(measured.runs, schedules, budget, study.stop_precision, provenance)
 
 
 def _scenario(plan: Plan, measured: Measurements) -> Scenario:

@@ -20,7 +20,7 @@ from optscout.study.spec import Study
 from optscout.study.versions import installed
 from optscout.workspace.workspace import Workspace
 
-_FIRST = {"SAACMES": 2, "Schedule": 2}  # All others began at 1.
+_FIRST = {"SAACMES": 2}  # All others began at 1.
 
 
 def of_suites(study: Study) -> dict[str, str]:

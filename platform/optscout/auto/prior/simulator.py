@@ -9,8 +9,6 @@ from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 import numpy as np
-from scipy.linalg import LinAlgError, cho_solve, cholesky, solve_triangular
-from scipy.spatial.distance import cdist
 
 from optscout.arrays import Floats
 from optscout.auto.prior.file import Prior
@@ -57,19 +55,26 @@ class Simulator:
         table = np.clip(standard(context_table(problems, context)[1]), -5, 5)
         likeness = table @ table[self._owners].T / max(table.shape[1], 1)
         self._alike, self._today = likeness[self._owners], likeness[-1]
-        self._squares = cdist(self._z, self._z, "sqeuclidean")
+        self._squares = self._squares_to(self._z)
         fits = [self._fit(part) for part in (y[:, :head], y[:, head:]) if part.size]
         self._parts, self.error = [fit[:2] for fit in fits], max(fit[2] for fit in fits)
 
     def __call__(self, u: Floats) -> Floats:
-        squares = cdist(self._scaled(u), self._z, "sqeuclidean")
+        squares = self._squares_to(self._scaled(u))
         return np.hstack([np.expm1(-squares / length**2) @ w for length, w in self._parts])
+
+    def _squares_to(self, z: Floats) -> Floats:
+        from scipy.spatial.distance import cdist
+
+        return np.asarray(cdist(z, self._z, "sqeuclidean"))
 
     def _scaled(self, u: Floats) -> Floats:
         return np.asarray((u - self._middle) / self._scale)
 
     def _fit(self, y: Floats) -> tuple[float, Floats, float]:
         """The length, the weights of the points, and the error."""
+        from scipy.linalg import LinAlgError, cho_solve, cholesky, solve_triangular
+
         sizes, same = np.abs(y).max(axis=0), self._owners[:, None] == self._owners
         sample = y[:, sizes > 0] / sizes[sizes > 0]
         sample, kernels = sample[:, :: 1 + sample.shape[1] // _SAMPLED], dict[float, Floats]()

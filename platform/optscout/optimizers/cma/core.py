@@ -46,7 +46,7 @@ class CMA:
         self.mean = start.mean.copy()
         self.sigma = 1.0
         self.scale = start.deviations.copy()
-        self.C = start.correlation.copy()
+        self.C = np.eye(d)
         self.p_sigma, self.p_c = np.zeros(d), np.zeros(d)
         self._decompose()
 

@@ -15,16 +15,14 @@ from optscout.optimizers.base import Start
 from optscout.problems.problem import Box
 
 _MARGIN = 0.05  # The share of the box's width, at each face, in which the map is not the identity.
-_LEAST_EIGENVALUE = 1e-10  # Of a given correlation matrix, which must not stop the run at once.
 
 
 @dataclass(frozen=True, eq=False)
 class Gaussian:
-    """Where a run begins: a mean (d,), standard deviations (d,) and correlations (d, d)."""
+    """Where a run begins: a mean (d,) and standard deviations (d,)."""
 
     mean: Floats
     deviations: Floats
-    correlation: Floats
 
 
 class Folding:
@@ -42,24 +40,15 @@ class Folding:
         """A uniform mean, with the default step sizes times `shrink`."""
         inset = 0.1 if self.box.step is None else 0.0  # BIPOP-CMA-ES starts in [−4, 4] of [−5, 5].
         mean = self.box.lower + self._width * rng.uniform(inset, 1 - inset, self.dimension)
-        return Gaussian(mean, shrink * self._default_step(), np.eye(self.dimension))
+        return Gaussian(mean, shrink * self._default_step())
 
     def first_start(self, rng: np.random.Generator, start: Start | None) -> Gaussian:
         """The distribution that `start` describes, or a random one without it."""
         if start is None:
             return self.random_start(rng)
-        d = self.dimension
-        mean = self.unfold(_checked("x", start.x, (d,)))
-        if start.covariance is None:
-            step = self._default_step() if start.step is None else start.step
-            return Gaussian(mean, np.minimum(step, self.widest_step), np.eye(d))
-        covariance = _checked("covariance", start.covariance, (d, d))
-        if (np.diag(covariance) <= 0).any():
-            raise InputError("the start's covariance must have a positive diagonal")
-        deviations = np.sqrt(np.diag(covariance))
-        eigenvalues, axes = np.linalg.eigh(covariance / deviations / deviations[:, None])
-        correlation = (axes * np.maximum(eigenvalues, _LEAST_EIGENVALUE)) @ axes.T
-        return Gaussian(mean, np.minimum(deviations, self.widest_step), correlation)
+        mean = self.unfold(_checked("x", start.x, (self.dimension,)))
+        step = self._default_step() if start.step is None else start.step
+        return Gaussian(mean, np.minimum(step, self.widest_step))
 
     def archive(self, start: Start | None) -> tuple[Floats, Floats]:
         """The start's earlier points (n, d), unfolded, and their values (n,)."""

@@ -15,8 +15,6 @@ from optscout.optimizers.cma.stops import Stops
 from optscout.optimizers.gp.coordinates import ModelCoordinates
 from optscout.optimizers.gp.model import GPModel
 
-KEEPS_FAILING, PAUSED = "evaluations keep failing", "paused"
-
 # The model's size.
 _LARGEST_MODEL = 300  # A fit's time grows with the cube of this.
 _SPARE_POINTS = 10  # Tuned: beyond `memory` times a quadratic's coefficients.
@@ -88,10 +86,9 @@ class GPRun:
         self._reach = math.sqrt(d) + 2 * d / (d + 2)
         self._fitted = self._minimum_won = self._minimum_lost = False
         self._best, self._boost, self._failures = math.inf, 1.0, 0
-        self.error, self._evaluations = _FIRST_ERROR, 0
+        self.error = _FIRST_ERROR
 
-    def search(self, rng: np.random.Generator, pause: float = math.inf) -> Search:
-        """Search until the run ends or has made `pause` evaluations. Another call goes on."""
+    def search(self, rng: np.random.Generator) -> Search:
         cma = self._cma
         stops, d = Stops(cma, _STEP_TOLERANCE), cma.dimension
         self._fit(cma.mean, cma.whitening(), rng)
@@ -100,7 +97,7 @@ class GPRun:
         while True:
             bests.append((yield from self._generation(rng)))
             if self._failures >= _MOST_FAILURES:
-                return KEEPS_FAILING
+                return "evaluations keep failing"
             if reason := stops.step_reason():
                 return reason
             recent = bests[-flat:]
@@ -111,17 +108,6 @@ class GPRun:
                 before, after = sorted(bests[:patience]), sorted(bests[patience:])
                 if after[patience // 2] >= before[patience // 2] and after[0] >= before[0]:
                     return "stagnation"
-            if self._evaluations >= pause:
-                return PAUSED
-
-    def steps(self) -> Floats:
-        """One standard deviation along each of d independent directions, as rows (d, d)."""
-        return self._cma.steps()
-
-    def handover(self, points: Floats, values: Floats) -> Start:
-        """Where the run stands, for another optimizer to go on from."""
-        steps = self.steps()
-        return Start(self._space.fold(self._cma.mean), steps.T @ steps, points, values)
 
     def _generation(self, rng: np.random.Generator) -> Generator[Floats, Any, float]:
         cma, model = self._cma, self._model
@@ -137,7 +123,6 @@ class GPRun:
         else:
             sampled, chosen = len(z), np.arange(len(z))
         values = np.asarray((yield self._space.fold(points[chosen])), dtype=float)
-        self._evaluations += len(values)
 
         # A failure that struck at random says nothing of the model, or of its place.
         informative = np.isfinite(values) | (not self._fitted or model.failures_cluster)

@@ -51,11 +51,8 @@ class BFGS(Resumable):
             if start is None or attempt > 0:
                 yield from _descend(frame, rng.uniform(-REACH, REACH, box.dimension))
             else:
-                shape = start.covariance
-                if shape is None and start.step is not None:
-                    shape = np.diag(start.step**2)
-                if shape is not None:
-                    shape = shape / np.outer(frame.unit, frame.unit)
+                unit = np.outer(frame.unit, frame.unit)
+                shape = None if start.step is None else np.diag(start.step**2) / unit
                 yield from _descend(frame, frame.from_box(start.x), shape)
         return "start limit"
 

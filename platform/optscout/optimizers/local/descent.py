@@ -1,4 +1,4 @@
-"""A quasi-Newton descent that inherits a search distribution, and spends few evaluations.
+"""A quasi-Newton descent that inherits a trust region's shape, and spends few evaluations.
 
 It keeps a frame of d steps, in which its model of the Hessian is the identity. Differences are
 taken along those steps, so their lengths suit each direction however the problem is scaled, and
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from optscout.arrays import Floats
-from optscout.optimizers.base import CONVERGED, SETTLED, Search
+from optscout.optimizers.base import CONVERGED, Search
 from optscout.optimizers.cma.folding import Folding
 
 _GRADIENT_RANGE = 1e-100, 1e100  # Within it, no product overflows.
@@ -21,7 +21,6 @@ _DIFFERENCE = 1e-4  # As a share of the last step's length in the frame.
 _LONGEST_DIFFERENCE, _LONGEST_TRIAL, _LONGEST_STEP = 1e-4, 0.3, 0.5  # Shares of the box's width.
 _TRIALS, _NEAR_ENOUGH = 8, 1.35
 _MOST_WIDENING = 10.0
-_SETTLED = 0.01  # Four steps' gain, as a share of the distance from the record.
 
 
 class Descent:
@@ -30,8 +29,8 @@ class Descent:
     def __init__(self, space: Folding, x: Floats, value: float, steps: Floats) -> None:
         self._space, self._point, self._value, self._steps = space, space.unfold(x), value, steps
 
-    def search(self, record: float = math.inf) -> Search:
-        """Descend until no step helps, or until it settles above `record`."""
+    def search(self) -> Search:
+        """Descend until no step helps."""
         rounding = self._space.box.precision.epsilon
         gradient = yield from self._gradient(max(_FIRST_DIFFERENCE, 10 * math.sqrt(rounding)), 0.0)
         path = [self._value]
@@ -43,8 +42,6 @@ class Descent:
             if length == 0:
                 negligible = max(max(1e-11, 1e3 * rounding) * abs(value), 1e-14 * (path[0] - value))
                 return CONVERGED if slope < negligible and not first else "it is not smooth here"
-            if len(path) > 4 and path[-4] - value < _SETTLED * (value - record):
-                return SETTLED
             gain = self._value - value
             if gain < rounding * max(50 * abs(value), rounding * (path[0] - value)):
                 return CONVERGED

@@ -30,7 +30,7 @@ class _Multistart(Resumable):
                 yield from self._descend(box, rng, start, steps)
             points = np.minimum(rng.uniform(box.lower, box.upper, (2, box.dimension)), box.upper)
             best = (values := (yield points)).argmin()
-            start = Start(points[best], None, points[[best]], values[[best]])
+            start = Start(points[best], points[[best]], values[[best]])
             steps = WIDE_STEP * box.width
 
     @abstractmethod
@@ -84,7 +84,7 @@ def near_centre(box: Box, rng: np.random.Generator) -> Floats:
 def opening_steps(box: Box, start: Start | None) -> Floats:
     if start is None:
         return WIDE_STEP * box.width
-    if start.covariance is not None or start.step is not None:
+    if start.step is not None:
         return Folding(box).first_start(np.random.default_rng(0), start).deviations / 2
     return first_steps(start.x, box)
 
@@ -98,17 +98,14 @@ def evaluated(start: Start, box: Box) -> Generator[Floats, Any, Start]:
     same = (points == x).all(axis=1)
     value = values[same].min() if same.any() else (yield x.copy())
     points, values = np.vstack([points[~same], x]), np.append(values[~same], value)
-    return Start(x, start.covariance, points, values, start.step)
+    return Start(x, points, values, start.step)
 
 
 def known_frame(box: Box, start: Start, steps: Floats) -> Floats | None:
-    """Semi-axes (d, d) from the start's covariance or the points close by, if either tells them."""
+    """Semi-axes (d, d) from the points close by, if there are enough."""
     assert start.points is not None
     assert start.values is not None
     d = box.dimension
-    if start.covariance is not None:
-        begin = Folding(box).first_start(np.random.default_rng(0), start)
-        return np.asarray(np.linalg.cholesky(begin.correlation).T * begin.deviations)
     offsets = (start.points[start.values < HUGE] - start.x) / steps
     distances = np.sort(np.linalg.norm(offsets, axis=1))
     if len(distances) <= 3 * d or not 0 < distances[3 * d] < 3 * math.sqrt(d):

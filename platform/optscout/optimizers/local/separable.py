@@ -1,9 +1,7 @@
-"""A test for sums of functions of one coordinate each, and a search that exploits them."""
+"""A search for sums of functions of one coordinate each."""
 
 import bisect
 import math
-from collections.abc import Generator
-from typing import Any
 
 import numpy as np
 
@@ -15,27 +13,6 @@ _ROUNDING = 1e-14  # Of a value, as a share of its size.
 _RESOLUTION = 1e-13  # Of a position, as a share of the box's width.
 _GOLDEN = (3 - math.sqrt(5)) / 2
 _GLOBAL_EVERY = 5
-
-
-def is_separable(points: Floats, values: Floats) -> Generator[Floats, Any, bool]:
-    """Whether swapping coordinates between two known points (2, d) keeps the sum of their values.
-
-    A swap costs two evaluations, and most functions fail the first. The ⌈log₂ d⌉ swaps part every
-    pair of coordinates at least once.
-    """
-    d = points.shape[1]
-    if not np.isfinite(values).all() or values[0] == values[1]:
-        return False
-    for bit in range((d - 1).bit_length()):
-        swapped = (np.arange(d) >> bit) % 2 == 1
-        crossed = yield np.where(swapped, points[::-1], points)
-        four = np.concatenate([values, crossed])
-        if not np.abs(four).max() < 1e300:
-            return False
-        tolerance = 1e-11 * np.ptp(four) + _ROUNDING * np.abs(four).sum()
-        if abs(values.sum() - crossed.sum()) > tolerance:
-            return False
-    return True
 
 
 def brent_step(

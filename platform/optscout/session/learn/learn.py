@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from optscout.auto.policy import FILE_NAME, Policy, load
+from optscout.auto.policy import FILE_NAME, load
 from optscout.auto.prior.file import Earlier, Prior
 from optscout.core.space import Space
 from optscout.errors import DataWarning, InputError
@@ -85,7 +85,7 @@ def learn(sources: Any) -> LearnedPolicy:
     return _learned(problems, skipped)
 
 
-def policy_for(given: Any, space: Space, own: Any) -> Policy | Prior | None:
+def policy_for(given: Any, space: Space, own: Any) -> Prior | None:
     """What `policy=` names, for a problem in `space` whose journal is `own`."""
     path, own = arguments.path("policy", given), own and arguments.path("journal", own)
     if own and not path.exists() and own.parent.resolve() == path.resolve():
@@ -95,8 +95,6 @@ def policy_for(given: Any, space: Space, own: Any) -> Policy | Prior | None:
             raise InputError(f"cannot make the folder {path}: {error.strerror}") from error
     exported = any((path / name).is_file() for name in (FILE_NAME, "selector.npz"))
     policy = load(str(path)) if exported or not path.is_dir() else None
-    if isinstance(policy, Policy):
-        return policy
     if path.is_dir() and (problems := _before(own, path, space)):
         policy = _learned(problems, [])._prior
     if policy is not None and not _alike(

@@ -16,7 +16,7 @@ def bowl(x):
 
 
 box = [(-1, 1)] * 2
-for options in ({}, {"method": "schedule"}, {"policy": "policy.json"}, {"method": "bfgs"}):
+for options in ({}, {"policy": "policy.json"}, {"method": "bfgs"}):
     result = optscout.minimize(bowl, box, 150, seed=0, **options)
     assert result.nfev <= 150
     assert result.fun == bowl(result.x) < 1e-4
