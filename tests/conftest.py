@@ -214,12 +214,14 @@ def coco_archive(tmp_path, monkeypatch):
 def coco_entry():
     """Makes an archive in which every run, in 2-D, reaches 1e-8 after `evaluations`."""
 
-    def make(evaluations, functions=(1,)):
+    def make(evaluations, functions=(1,), instances=(1,)):
         with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
             for f in functions:
-                index = f"funcId = {f}, DIM = 2, algId = 'x'\n%\nf{f}.dat, 1:{evaluations}|0\n"
+                runs = ", ".join(f"{i}:{evaluations}|0" for i in instances)
+                index = f"funcId = {f}, DIM = 2, algId = 'x'\n%\nf{f}.dat, {runs}\n"
                 archive.writestr(f"f{f}.info", index)
-                archive.writestr(f"f{f}.dat", f"%\n1 9 9 0\n{evaluations} 1e-9 1e-9 0\n")
+                run = f"%\n1 9 9 0\n{evaluations} 1e-9 1e-9 0\n"
+                archive.writestr(f"f{f}.dat", run * len(instances))
         return content.getvalue()
 
     return make

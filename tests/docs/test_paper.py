@@ -18,8 +18,8 @@ SMALLER = [
 
 def test_from_an_optimizer_to_a_paper(tmp_path, monkeypatch, coco_archive, coco_entry, run_inline):
     monkeypatch.chdir(tmp_path)
-    coco_archive.add("2009/BFGS_ros_noiseless.zip", coco_entry(70, range(1, 10)))
-    coco_archive.add("2019/BFGS-scipy-2019_Varelas.zip", coco_entry(90, range(1, 10)))
+    coco_archive.add("2009/BFGS_ros_noiseless.zip", coco_entry(70, range(1, 10), (1, 2)))
+    coco_archive.add("2019/BFGS-scipy-2019_Varelas.zip", coco_entry(90, range(1, 10), (1, 2)))
     blocks = BLOCK.findall(PAGE.read_text())
     for _, name, code in blocks:
         if name:

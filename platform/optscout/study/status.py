@@ -88,6 +88,8 @@ def cpu_seconds_left(workspace: Workspace, plan: Plan, found: Status) -> tuple[f
     """
     rates: defaultdict[str, dict[int, float]] = defaultdict(dict)
     for kind, names in (("runs", ["budget", "optimizer"]), ("features", ["points"])):
+        if not found.keys:
+            break
         rows = workspace.table(kind, ["dimension", "cpu_seconds", *names])
         totals = rows.group_by(["dimension", *names[1:]]).aggregate(
             [("cpu_seconds", "sum"), (names[0], "sum")]
