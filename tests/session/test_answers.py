@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.optimize import LinearConstraint, NonlinearConstraint, rosen
 
-from optscout import InputError, Stop, minimize
+from optscout import InputError, Session, Stop, minimize
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -212,3 +212,20 @@ def test_outputs_are_those_at_x_though_the_function_reuses_its_containers():
         lambda x: log.update(at=x[0]) or {"f": x[0] ** 2, "log": log}, [(-1, 2)], 30, objective="f"
     )
     assert result.outputs["log"] == {"at": result.x[0]}
+
+
+@pytest.mark.parametrize("under_way", [1, 8])
+@pytest.mark.parametrize(
+    "more", [{}, {"noisy": True}, {"residuals": True}, {"x0": [0, 0]}], ids=str
+)
+def test_equalities_that_leave_one_point_give_that_point(under_way, more):
+    both = LinearConstraint([[1, 2], [2, 1]], 2, 2)
+    fun = (lambda x: x) if "residuals" in more else (lambda x: x @ x)
+    with Session([(-3, 3)] * 2, 40, constraints=both, seed=0, **more) as session:
+        while not session.done:
+            asked = []
+            while session.room and len(asked) < under_way:
+                asked.append(session.ask())
+            for x in asked:
+                session.tell(x, fun(x))
+        np.testing.assert_allclose(session.result().x, 2 / 3)

@@ -121,7 +121,7 @@ class View:
         full = np.tile(space.lower, (len(z), 1))
         full[:, self._free] = x
         if space.polytope and projected:
-            return np.array([space.nearest(each) for each in full])
+            return np.array([space.nearest(each) for each in full]).reshape(full.shape)
         return space.snap(full)
 
     def snap(self, z: Floats, shift: Floats | float = 0.0) -> Floats:
