@@ -229,3 +229,23 @@ def test_equalities_that_leave_one_point_give_that_point(under_way, more):
             for x in asked:
                 session.tell(x, fun(x))
         np.testing.assert_allclose(session.result().x, 2 / 3)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "low", "high", "reach", "x0"),
+    [
+        ([[77.08467983688189, -9970.245494141283]], -2e-5, -2e-5, [100, 10], [-5e-24, 7e-25]),
+        (
+            [[4.6e-5, 0.257, -1.5e-5], [-1.15e-6, -0.0194, -3.45e-7], [9.6e-8, -6.45e-3, 6.8e-7]],
+            [-np.inf, -0.0076, -np.inf], [0.466, -0.0076, 0.074],
+            [4.2e4, 7.2e9, 2.56e14], [2.6e4, 2.9e9, -1.57e14],
+        ),
+    ],
+    ids=["a tiny start", "a far start"],
+)  # fmt: skip
+def test_linear_constraints_are_met_in_a_box_that_dwarfs_them(matrix, low, high, reach, x0):
+    planes, bounds = LinearConstraint(matrix, low, high), [(-r, r) for r in reach]
+    result = minimize(lambda x: x @ x, bounds, 20, x0=x0, constraints=planes, seed=0)
+    assert (
+        np.min(planes.residual(result.x), axis=0) >= -1e-9 * np.abs(matrix) @ abs(result.x)
+    ).all()

@@ -9,7 +9,7 @@ from optscout.errors import InputError
 
 _ALLOWED, _AIMED_AT = 1e-11, 1e-14  # Errors, relative to the terms of a constraint.
 _THIN = 1e-9  # In units of `scale`: a gap this narrow is an equality.
-_FAR = 1e15  # Likewise: a face beyond this is none to a linear program.
+_REACHES = 1e15, 1e5, 1e2  # Likewise: how far a linear program looks. Far vertices may defeat it.
 _TIGHTER = 100  # A box is narrowed only where the constraints leave less than a hundredth of it.
 
 
@@ -186,14 +186,17 @@ def _interior(normals: Floats, limits: Floats, equal: Bools) -> tuple[Floats, Bo
 
     d, equal = normals.shape[1], equal.copy()
     while True:  # Chebyshev's centre. If it has no room, the rows that bind it never have any.
-        found = linprog(
-            -np.eye(d + 1)[d],
-            np.column_stack([normals, ~equal]),
-            np.minimum(limits, _FAR),
-            bounds=[(None, None)] * d + [(0, 1)],
-            options={"primal_feasibility_tolerance": 1e-10},
-        )
-        if not found.success:
+        for reach in _REACHES:
+            found = linprog(
+                -np.eye(d + 1)[d],
+                np.column_stack([normals, ~equal]),
+                np.minimum(limits, reach - min(limits.min(initial=0.0), 0.0)),
+                bounds=[(None, None)] * d + [(0, 1)],
+                options={"primal_feasibility_tolerance": 1e-10},
+            )
+            if found.success:
+                break
+        else:
             raise EmptyError
         binding = ~equal & (found.ineqlin.marginals < -1e-9)
         if found.x[d] > _THIN or not binding.any():

@@ -103,9 +103,13 @@ class Space:
         for i in self.choices:
             if matrix[:, i].any():
                 raise InputError(f"a linear constraint has no meaning for {self.names[i]!r}")
-        space = replace(self, polytope=Polytope(matrix, low, high, self.lower, self.upper, start))
-        space.nearest(np.clip(0.0 if start is None else start, self.lower, self.upper))
-        return space
+        for origin in (start, None):  # A start far outside may suggest too coarse a scale.
+            polytope = Polytope(matrix, low, high, self.lower, self.upper, origin)
+            space = replace(self, polytope=polytope)
+            x = np.clip(0.0 if start is None else start, self.lower, self.upper)
+            if polytope.holds(space.nearest(x)):
+                return space
+        raise InputError("rounding hides where the linear constraints hold; narrow the bounds")
 
     def holding(self, x: Floats, held: Bools) -> "Space":
         """With some coordinates fixed at their values in `x`."""
