@@ -2,11 +2,12 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 
 import numpy as np
 
 from optscout.arrays import Floats
+from optscout.auto.follower import Follower
 from optscout.auto.loop import Task
 from optscout.auto.view import StopRule, View
 from optscout.core.archive import Trial
@@ -18,7 +19,7 @@ from optscout.optimizers.local.axes import HUGE, AxisProbes, first_steps, size_o
 from optscout.optimizers.local.descent import Descent
 from optscout.optimizers.local.quasi_newton import QuasiNewtonRun
 from optscout.optimizers.local.separable import brent_step
-from optscout.optimizers.local.trust_region.run import MOST_FOR_A_TRUST_REGION, Step, TrustRegionRun
+from optscout.optimizers.local.trust_region.run import MOST_FOR_A_TRUST_REGION, TrustRegionRun
 from optscout.optimizers.population.dycors import dycors
 from optscout.optimizers.population.l_shade import evolve
 from optscout.problems.problem import Box
@@ -57,64 +58,6 @@ _RAYS, _PART_WAY = 3, 0.35
 _GOOD_START = 0.05  # The descent's gain, as a share of the least rise along the rays.
 _FROM_AFAR = 0.08  # The first radius after a search of the whole region, as a share of it.
 _POLISH = 1e-3  # The first steps from another method's best point, as a share of the region.
-
-
-class Follower:
-    """Feeds a trust region from the archive. A `shared` one also learns from others' trials."""
-
-    def __init__(self, view: View, run: TrustRegionRun, shared: bool) -> None:
-        self.run, self._view, self._shared = run, view, shared
-        self._steps: list[tuple[Trial, Step | None]] = []
-        self._cursor = len(view.trials)
-
-    @classmethod
-    def at(cls, view: View, trial: Trial, frame: Floats, known: list[Trial]) -> "Follower":
-        """From a trial that worked, with those `known`. It is shared if there are any."""
-        sizes, linear = view.loop.archive.ranking.sizes, view.planes
-        x, y = view.points([trial])[0], view.vectors([trial])[0]
-        run = TrustRegionRun(view.box, x, y, frame, sizes, not trial.violation, linear)
-        others = [each for each in known if each is not trial]
-        run.learn(view.points(others), view.vectors(others))
-        return cls(view, run, bool(known))
-
-    def propose(self) -> bool:
-        """Submit the next step, unless the descent has ended."""
-        view, trials = self._view, self._view.trials
-        own = {trial.id for trial, _ in self._steps}
-        self._steps += [
-            (t, None) for t in trials[self._cursor :] if self._shared and t.id not in own
-        ]
-        news = [pair for pair in self._steps if pair[0].told]
-        self._steps, self._cursor = [p for p in self._steps if not p[0].told], len(trials)
-        ranking = view.loop.archive.ranking
-        if ranking.noisy and view.structured and (noise := ranking.deviations()) is not None:
-            self.run.noise = float(noise[0])  # A plain value would turn rough, and be handed on.
-        for trial, step in news:
-            self.run.tell(view.inward(trial.x), view.vectors([trial])[0], not trial.violation, step)
-        if (step := self.run.ask(view.loop.rng)) is not None:
-            self._steps.append((view.submit(step.x)[0], step))
-        return step is not None
-
-    def descend(self, judge: Callable[[], str]) -> Task:
-        """Until it ends, or `judge` gives a reason."""
-        self._view.descending = True
-        while not (outcome := judge()) and self.propose():
-            yield []
-        self._view.descending = False
-        return (yield from self._back_inside()) or outcome or self.run.outcome
-
-    def _back_inside(self) -> Task:
-        """From an end just outside the constraints, as at a cusp, step towards a feasible point."""
-        view, run = self._view, self.run
-        if run.feasible or view.rank[0] or view.loop.archive.ranking.sizes[2]:
-            return ""
-        inside = view.x
-        for share in (1e-9, 1e-6, 1e-3, 0.03, 0.3) if run.value < view.value else ():
-            yield (trials := view.submit(run.x + share * (inside - run.x)))
-            if trials[0].rank[0] == 0:
-                run.x, run.y, run.feasible = view.inward(trials[0].x), view.vectors(trials)[0], True
-                return CONVERGED if share <= 1e-6 and run.outcome else ""
-        return ""
 
 
 class Rule:
@@ -562,7 +505,7 @@ class Rule:
 
         view = self._view
         run = GPRun(self._folding, begin, known, population, caution, _MEMORY, view.loop.width)
-        outdone, record = outclassed(view, self._region(), self.confirmed), view.rank
+        outdone, record = _outclassed(view, self._region(), self.confirmed), view.rank
         last = view.count + max(view.count / 3, 10 * self._d)
 
         def stop(points: Floats, values: Floats) -> str:
@@ -599,7 +542,7 @@ class Rule:
         return Box(lower, upper, box.hard, precision=box.precision)
 
 
-def outclassed(view: View, box: Box, confirmed: bool) -> StopRule:
+def _outclassed(view: View, box: Box, confirmed: bool) -> StopRule:
     """Ends a population's run once it settles above the best value, or nears a known minimum."""
     known = view.x if confirmed else None
     record, window = view.value, 4 + box.dimension // 2

@@ -6,8 +6,8 @@ from collections.abc import Generator, Sequence
 import numpy as np
 
 from optscout.arrays import Floats
+from optscout.auto.follower import Follower
 from optscout.auto.loop import Loop, Stop, Task
-from optscout.auto.rule import Follower
 from optscout.auto.view import View
 from optscout.core.archive import Trial
 from optscout.optimizers.local.axes import HUGE
