@@ -119,7 +119,7 @@ def shares(runs: pd.DataFrame, targets: np.ndarray, budget: float, of: str) -> d
         return {}
     column = scores.mean().map("{:.3f}".format).to_dict()
     if of in scores and (rivals := [name for name in scores if not name.startswith(of)]):
-        column["lead"] = shown(profiles.lead(scores, of, rivals), "+.3f")
+        column["lead"] = shown(np.clip(profiles.lead(scores, of, rivals), -1, 1), "+.3f")
     return column | size(scores)
 
 

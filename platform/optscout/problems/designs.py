@@ -325,7 +325,7 @@ DESIGNS = {
         "core": one_of("ferrite", "powder", "amorphous"), "turns": whole(8, 150),
         "wire": listed(1, 1.25, 1.4, 1.6, 1.8, 2, 2.24, 2.5, 2.8, 3.15), "side": (0.006, 0.04),
         "window": (0.6, 3), "gap": {"bounds": (1e-4, 8e-3), "log": True},
-    }, ("ferrite", 41, 1.6, 0.0175615941556, 0.820349379876, 0.00221547060682)),
+    }, ("ferrite", 41, 1.6, 0.01755241555192121, 0.8178807075321901, 0.00221222512407627)),
     "gears": Design(_gears, "test", {
         "material": _METALS, "module": listed(1.5, 2, 2.5, 3, 4, 5, 6, 8), "teeth": whole(12, 70),
         "face": (0.015, 0.15), "helix": (0, 0.6),

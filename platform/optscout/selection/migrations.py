@@ -31,7 +31,7 @@ def file_in(workspace: Path, name: str) -> Path:
 
 def upgraded(header: dict[str, Any]) -> dict[str, Any]:
     plan = _scout(header) if header.get("kind") == "scout" else _one_pick(header)
-    members = {  # The optimizer `schedule` is gone.
+    members: dict[str, Any] = {  # The optimizer `schedule` is gone.
         label: ("auto", {}) if member[0] == "schedule" else member
         for label, member in plan["members"].items()
     }

@@ -90,7 +90,7 @@ class Subproblem:
 
     def mend(self) -> Floats:
         """The shortest step that meets the constraints, with a little to spare."""
-        margins = 0.1 * self.violation(self._models.centre) * ~self._equal
+        margins = np.where(self._equal, 0.0, 0.1 * self.violation(self._models.centre))
         return self._least_squares(lambda z: self._missed(z, margins), 0 * self.gradient, 2.0, True)
 
     def _gradient(self, z: Floats) -> Floats:
