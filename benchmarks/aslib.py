@@ -81,7 +81,8 @@ def theirs(scenario, training, scored):
     X, new = (pd.DataFrame(scaler.transform(each)).add_prefix("f") for each in (X, new))
     names = [f"a{j}" for j in range(len(scenario.algorithms))]
     costs, found = pd.DataFrame(training.alone[training.pool], columns=names), {}
-    presolver = ASAPv2(presolver_budget=scenario.cutoff / 10)
+    size = 3 if len(names) < 20 else 2  # It tries every tuple of so many solvers.
+    presolver = ASAPv2(presolver_budget=scenario.cutoff / 10, size_preschedule=size)
     presolver.fit(X, costs)
     kinds = {SUNNY: {}, SATzilla: {}, MultiClassClassifier: {}}
     for kind, options in (kinds | {PerformanceModel: {"use_multi_target": True}}).items():
