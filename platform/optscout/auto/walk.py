@@ -18,6 +18,8 @@ _CANDIDATES, _EXPLORING, _SOLVED, _PROJECTED = 60, 8, 4, 6
 _WIDEST, _NARROWEST = 0.4, 0.02  # Radii, as shares of each coordinate's reach.
 _PROMISING = 0.05
 _PATIENCE = 2.0  # Failures in a row, for each coordinate, that end a walk.
+_STRAY = 1.5  # Evaluations outside the limits, for each coordinate, that make a walk sterner.
+_WARP = 2.0  # In usual sizes of a limit's excess: beyond it, the models take its logarithm.
 _MIXED = 0.1  # The prior variance of a mixed term, where a slope's and a square's are 1.
 _BY_VALUE, _BY_DISTANCE, _FLOOR = 0.01, 0.003, 1e-5  # The noise's standard deviation.
 
@@ -43,7 +45,8 @@ class Walker:
         self.x, self.locked, self.sternness = view.box.lower, False, 1.0
         self._known: list[Trial] = []
         self._own: list[Trial] = []
-        self._cursor = 0
+        self._path: list[Trial] = []
+        self._cursor = self._outside = 0
         self._weights: Floats | None = None  # For each constraint's excess.
 
     def look(self) -> int:
@@ -91,6 +94,7 @@ class Walker:
         The continuous coordinates of `precise` need no more work, so its discrete ones are shunned.
         """
         view, d, failures, asked = self._view, self._box.dimension, 0, 0
+        self._path, self._outside = [self.trial] if self.trial else [], 0
         narrowest, moves = min(_NARROWEST, radius), None
         while failures < (_PATIENCE * d + 4) * view.loop.width**0.5 and self.trial is not None:
             exploring = (asked if self._own else failures) % 3 == 2
@@ -112,6 +116,9 @@ class Walker:
                 return "its neighbours are known"
             if not (tried := self.look()):
                 continue
+            if self._has_strayed(tried):
+                radius, failures, moves = max(radius, _NARROWEST), 0, None
+                continue
             moves, far = None, (np.abs(self.x - where) > radius * self.reach / 2).any()
             if self.trial is not before:
                 radius = min(2 * radius, max(_WIDEST, self._wandering())) if far else radius
@@ -121,6 +128,18 @@ class Walker:
                 failures += tried
                 radius = max(radius * 0.5 ** (2 * tried / d), narrowest / 4 ** (failures > d))
         return "no move improves it"
+
+    def _has_strayed(self, tried: int) -> bool:
+        """After long outside the limits, grow sterner, and go back to what is then best."""
+        assert self.trial is not None
+        self._path.append(self.trial)
+        self._outside = self._outside + tried if self.trial.violation else 0
+        if self._weights is None or self._outside < _STRAY * self._box.dimension + 2:
+            return False
+        self.sternness, self._weights, self._outside = 4 * self.sternness, 4 * self._weights, 0
+        before = self.trial
+        self.adopt(min(self._path, key=self._key))
+        return self.trial is not before
 
     def is_near(self, record: tuple[float, float]) -> bool:
         """Whether so few evaluations lie between here and `record` that polishing may beat it."""
@@ -225,6 +244,11 @@ class _Model:
                 works[squares.argsort()[:_MOST_POINTS]],
             )
             steps, vectors, squares = steps[works], vectors[works], squares[works]
+        if sizes[1]:  # A limit that is missed a hundredfold would swamp those near by.
+            g = vectors[:, max(sizes[0], 1) :][:, : sizes[1]]
+            usual = _WARP * np.median(np.abs(g[squares.argsort()[: 3 * len(x)]]), axis=0)
+            usual = np.where(usual > 1e-150, usual, np.abs(g).max(axis=0) + 1e-150)  # As for flags.
+            g[:] = usual * np.arcsinh(g / usual)
         models = _fitted(steps, vectors, squares, sizes[0])
         own: Ints = np.arange(sum(sizes[1:]))
         if view.space.polytope is not None:
