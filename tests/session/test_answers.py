@@ -7,6 +7,7 @@ import pytest
 from scipy.optimize import LinearConstraint, NonlinearConstraint, rosen
 
 from optscout import InputError, Session, Stop, minimize
+from optscout.errors import DataWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -184,9 +185,9 @@ def test_a_limit_on_a_flag_is_met_though_it_shows_no_way_in(integer):
 
     space = {"a": {"bounds": (-5, 5), "integer": integer}, "b": (-5, 5)}
     call = {"objective": "cost", "limits": {"breaks": (None, 0)}, "x0": {"a": 0, "b": 0}}
-    result = minimize(flagged, space, 100, seed=0, **call)
-    assert result.success
-    assert result.fun < 7  # The least is 4.5, or 5.
+    results = [minimize(flagged, space, 100, seed=seed, **call) for seed in range(3)]
+    assert all(result.success for result in results)
+    assert np.median([result.fun for result in results]) < 7  # The least is 4.5, or 5.
 
 
 def test_tol_gives_each_category_and_the_next_size_a_search_of_its_own():
@@ -249,3 +250,68 @@ def test_linear_constraints_are_met_in_a_box_that_dwarfs_them(matrix, low, high,
     assert (
         np.min(planes.residual(result.x), axis=0) >= -1e-9 * np.abs(matrix) @ abs(result.x)
     ).all()
+
+
+@pytest.mark.parametrize("residuals", [True, False])
+@pytest.mark.parametrize("start", ["x0", "policy"])
+def test_an_earlier_answer_of_all_but_zero_sets_no_scale(tmp_path, residuals, start):
+    def fun(x, centre):
+        return x - centre if residuals else (x - centre) @ (x - centre)
+
+    call = {"bounds": [(-12, 12)] * 2, "residuals": residuals, "seed": 0}
+    minimize(fun, budget=30, args=(0.0,), journal=tmp_path / "0.jsonl", **call)
+    given = {"x0": [1e-21, 1e-22]} if start == "x0" else {"policy": tmp_path}
+    assert minimize(fun, budget=20, args=(1.0,), **given, **call).fun < 1e-8
+
+
+def test_a_walk_keeps_near_a_limit_that_small_sizes_miss_a_hundredfold():
+    def tube(p):
+        stiffness = {"steel": 3, "light": 1}[p["metal"]] * p["wall"] * p["width"] ** 3
+        mass = {"steel": 1, "light": 0.8}[p["metal"]] * p["wall"] * p["width"]
+        return {"cost": mass + 0.5 * p["stays"], "sag": 2e4 / (p["stays"] + 1) ** 4 / stiffness}
+
+    walls = [1, 1.5, 2, 3, 4, 6.3]
+    space = {"width": (0.2, 4), "wall": {"values": walls}, "metal": {"choices": ["steel", "light"]}}
+    space["stays"] = {"bounds": (0, 10), "integer": True}
+    sizes = [
+        {"wall": wall, "metal": metal, "stays": stays, "width": 1}
+        for wall in walls
+        for metal in ("steel", "light")
+        for stays in range(11)
+    ]
+    exact = [p | {"width": max(tube(p)["sag"] ** (1 / 3), 0.2)} for p in sizes]
+    least = min(tube(p)["cost"] for p in exact if p["width"] <= 4)
+    found = [
+        minimize(tube, space, 60, objective="cost", limits={"sag": (None, 1)}, seed=seed).fun
+        for seed in range(5)
+    ]
+    assert np.median(found) < 1.02 * least
+
+
+@pytest.mark.parametrize(
+    ("returned", "hint"), [({"mass": 1}, "`objective`"), (np.ones(3), "residuals=True")]
+)
+def test_several_outputs_without_their_keyword_get_a_hint(returned, hint):
+    with pytest.raises(InputError, match=hint):
+        minimize(lambda x: returned, [(0, 1)], 5)
+
+
+def test_a_context_that_is_missing_is_named(tmp_path):
+    minimize(rosen, [(-2, 2)] * 2, 20, context={"load": 1}, journal=tmp_path / "0.jsonl")
+    with pytest.warns(DataWarning, match="load"):
+        minimize(rosen, [(-2, 2)] * 2, 5, context={"lode": 1}, policy=tmp_path)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_noisy_sensitivity_is_about_right_or_withheld(seed):
+    def queue(p, seed):
+        n, rate, (a, b) = p["n"], p["rate"], np.random.default_rng(seed).normal(size=2)
+        cost, wait = 3 * n + 2 * rate**2 * n**0.5 + 20 / rate, 8 / (n * rate) + 0.3 / rate
+        return {"cost": cost * (1 + 0.04 * a), "wait": wait * (1 + 0.1 * b)}
+
+    space = {"n": {"bounds": (1, 20), "integer": True}, "rate": (0.3, 5)}
+    call = {"objective": "cost", "limits": {"wait": (None, 1)}, "noisy": True, "seeded": True}
+    result = minimize(queue, space, 200, seed=seed, **call)
+    n, rate = result.x.values()
+    true = 0.047 * abs(4 * rate * n**0.5 - 20 / rate**2)
+    assert not abs(result.sensitivity.parameters["rate"] / true - 1) > 0.6

@@ -76,7 +76,7 @@ def minimize(
     if math.isnan(result.fun):
         raise OptscoutError(
             f"all {result.nfev} evaluations failed; see {folders.failures}. "
-            f"Once the program is mended, delete {journal}"
+            f"Once that is mended, delete {journal}"
         )
     found = {"value": result.fun, "parameters": result.x}
     if file.objective:

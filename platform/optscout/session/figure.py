@@ -162,6 +162,11 @@ def _draw_values(above: "Axes", below: "Axes", values: Floats, best: Floats, eve
             counts[missed], every[missed], ".", color=_ORANGE, markersize=3, zorder=1,
             label="misses a limit",
         )  # fmt: skip
+        if (under := missed & (every < above.get_ylim()[0])).any():
+            above.plot(
+                counts[under], np.full(under.sum(), 0.02), "v", color=_ORANGE, markersize=3,
+                transform=above.get_xaxis_transform(),
+            )  # fmt: skip
     gaps = np.where(values > least, values - least, np.nan)
     below.plot(counts, gaps, ".", color=_GREY, markersize=3)
     below.step(counts, np.where(best > least, best - least, np.nan), where="post", color="black")

@@ -120,7 +120,7 @@ class Question:
         if not (self.residuals or self.constraints or self.objective) and told is None:
             if type(returned) is float or type(returned) is np.float64:
                 return float(returned)
-            return Reading(as_value(returned, demand), stated_epsilon(returned))
+            return Reading(_value(returned, demand), stated_epsilon(returned))
         if told is not None and not (
             isinstance(told, list | tuple) and len(told) == len(self.constraints)
         ):
@@ -145,7 +145,7 @@ class Question:
             with np.errstate(all="ignore"):
                 value = float(residuals @ residuals)
         else:
-            value = as_value(returned, demand)
+            value = _value(returned, demand)
         kept = {str(name): _plain(each) for name, each in outputs.items()}
         if not math.isfinite(value):
             return Reading(math.nan, DOUBLE, outputs=kept)
@@ -217,3 +217,14 @@ def _limits(name: str, lb: Any, ub: Any) -> tuple[Floats, Floats]:
         if ((low <= high) & (low < np.inf) & (high > -np.inf)).all():
             return low, high
     raise InputError(f"{name} needs limits lb <= ub of one length, got {lb!r} and {ub!r}")
+
+
+def _value(returned: Any, demand: str) -> float:
+    try:
+        return as_value(returned, demand)
+    except InputError as error:
+        if hasattr(returned, "keys"):
+            raise InputError(f"{error}; name one of its outputs as `objective`") from None
+        if isinstance(returned, list | np.ndarray) and len(np.atleast_1d(returned)) > 1:
+            raise InputError(f"{error}; for a sum of squares, give residuals=True") from None
+        raise

@@ -88,7 +88,7 @@ class Session:
             question.seeded,
             arguments.number("target", target),
             arguments.number("tol", tol, 0),
-            None if policy is None else policy_for(policy, space, journal),
+            None if policy is None else policy_for(policy, space, journal, question.context),
             question.context,
         )
         self._rng, self._data = arguments.generator(seed), arguments.data(data, question)

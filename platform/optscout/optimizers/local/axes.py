@@ -17,6 +17,7 @@ HUGE = 1e140  # Larger values count as failures, since their squares overflow.
 # curvatures, the weight of the slope beside the curvature, and the longest first radius.
 _OF_THE_BOX, _OF_THE_START, _EVENING, _SLOPE, _LONGEST = 0.03, 0.3, 0.15, 0.3, 0.3
 _ATTEMPTS, _RESCALING = 3, 20.0  # For a probe that fails, or changes nothing.
+FAINT = 1e-7  # A probe that changes the value by a smaller share may be far too short.
 
 
 def size_of(x0: Floats, box: Box) -> Floats:
@@ -30,6 +31,11 @@ def size_of(x0: Floats, box: Box) -> Floats:
 def longest_probes(box: Box) -> Floats:
     """How far a probe that shows no change is lengthened, since a start may be nearly 0."""
     return np.minimum(box.width / 1e3, 1.0)
+
+
+def lengthening(change: float, box: Box) -> float:
+    """The factor by which a probe would turn this relative change into one of a thousandth."""
+    return max(1e-3 / max(change, box.precision.epsilon), 1e3)
 
 
 def first_steps(x0: Floats, box: Box) -> Floats:
@@ -117,11 +123,11 @@ class AxisProbes:
         for attempt in count(1):
             rise = (yield from self._move(x, i, 1, x[i] + self._steps[i])) - value
             step, room = abs(self._steps[i]), longest_probes(box)[i] / abs(self._steps[i])
-            if abs(rise) > box.precision.visible * abs(value) or step >= box.width[i] / 4:
+            change = abs(rise) / (abs(value) + 1e-300)
+            least = max(box.precision.visible, FAINT * (room > _RESCALING))
+            if change > least or step >= box.width[i] / 4 or (attempt >= _ATTEMPTS and room < 2):
                 break
-            if attempt >= _ATTEMPTS and room < 2:
-                break
-            factor = max(_RESCALING, min(_RESCALING**attempt, room))
+            factor = max(_RESCALING, min(lengthening(change, box), room))
             self._steps[i] *= min(factor, box.width[i] / 4 / step)
         second = yield from self._move(x, i, 2, self._second(i, x, rise < 0))
         self._rises[1:, i] = rise, second - value

@@ -87,7 +87,9 @@ class Explanation:
                 next_ = np.isin(trials.x[:, j], ends) | self.space.categorical[j]
                 if (rows := moved[:, j] & (moved.sum(axis=1) == 1) & next_).any():
                     changes[j] = np.abs(trials.values[rows] - trials.values[i]).min()
-        self._note("sensitivity", TOO_FEW + " for {}", np.isnan(changes))
+        hidden = self.space.discrete & self.space.free & self.ranking.noisy
+        self._note("sensitivity", "noise hides the effect of one step in {}", hidden)
+        self._note("sensitivity", TOO_FEW + " for {}", np.isnan(changes) & ~hidden)
         return Sensitivity(self.shown(changes), limits)
 
     @cached_property

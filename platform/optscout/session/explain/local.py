@@ -96,10 +96,11 @@ class Local:
         self.head, self.sizes = trials.ranking.sizes[0], trials.sizes[smooth]
         z = offsets[:, smooth] / self.sizes
         lengths = np.abs(z).max(axis=1, initial=0.0) * ~offsets[:, ~smooth].any(axis=1)
-        most, count = max(_NOISY_POINTS if noisy else _POINTS, 3 * k), k - 1
+        least = k + 2 * _ENOUGH * noisy  # Fewer would not show the noise.
+        most, count = max(_NOISY_POINTS if noisy else _POINTS, 3 * k), least - 1
         for radius in np.minimum(_RADII, reach) if 0 < k <= MOST_COORDINATES else ():
             rows = np.flatnonzero((lengths > 1e-6 * radius) & (lengths <= radius))
-            if len(rows) > count or (len(rows) >= k and lengths[rows].max() > radius / 10):
+            if len(rows) > count or (len(rows) >= least and lengths[rows].max() > radius / 10):
                 count, rows = len(rows), rows[_thinned(lengths[rows], most, noisy)]
                 y = np.array([trials.all[j].raw for j in rows]) - self.y
                 rounding = 1e-15 * np.abs(self.y)

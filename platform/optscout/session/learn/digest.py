@@ -18,6 +18,7 @@ from optscout.session.learn.sources import Solved
 _GAP, _FAR_APART, _MOST_BASINS = 3.0, 8.0, 8  # Relative to the gaps within basins, and in steps.
 _CURVED, _NEAR, _SEARCHED = 16, 130, 600  # The latest problems, their nearest and lowest points.
 _ROUNDS, _LENGTHS, _ROUGH = 4, {3.0, 30.0, 300.0, 3000.0}, 0.3  # The last is a quadratic's misfit.
+_ZERO = 1e-4
 _POINTS, _REACH, _APART = 240, 4.0, 0.003  # Of a simulator. The lengths are in spreads.
 
 
@@ -28,7 +29,10 @@ def digest(problems: list[Solved], provenance: dict[str, Any]) -> Prior:
     solutions = logged([each.points[0] for each in problems], log)
     lower, upper = logged([space.lower, space.upper], log)
     box = Box(lower, np.where(space.free, upper, lower + np.abs(lower) + 1))
-    step = np.where(log, np.minimum(0.03 * box.width, 0.3), first_steps(solutions[-1], box))
+    # A coordinate that is all but zero, beside the span that was searched, tells of no scale.
+    span = np.max([np.ptp(logged(each.points, log), axis=0) for each in problems], axis=0)
+    latest = np.where(np.abs(solutions[-1]) < _ZERO * span, 0.0, solutions[-1])
+    step = np.where(log, np.minimum(0.03 * box.width, 0.3), first_steps(latest, box))
     step = np.where(space.discrete, np.maximum(step, np.where(log, 0.1, space.whole)), step)
     smooth, curvatures = space.free & ~space.discrete, dict[int, Floats | None]()
     basins = _basins(solutions[:, space.categorical], (solutions / step)[:, smooth])

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -85,7 +85,7 @@ def learn(sources: Any) -> LearnedPolicy:
     return _learned(problems, skipped)
 
 
-def policy_for(given: Any, space: Space, own: Any) -> Prior | None:
+def policy_for(given: Any, space: Space, own: Any, context: Collection[str]) -> Prior | None:
     """What `policy=` names, for a problem in `space` whose journal is `own`."""
     path, own = arguments.path("policy", given), own and arguments.path("journal", own)
     if own and not path.exists() and own.parent.resolve() == path.resolve():
@@ -104,6 +104,11 @@ def policy_for(given: Any, space: Space, own: Any) -> Prior | None:
             f"the policy {path} was learned on {_told(*theirs)}, "
             f"but this problem has {_told(*_parameters(space))}"
         )
+    if policy and (lacking := sorted(policy.problems[-1].context.keys() - context)):
+        message = (
+            f"the policy's problems have {', '.join(lacking)} in their context, but this has not"
+        )
+        warnings.warn(message, DataWarning, stacklevel=4)
     return policy and _aligned(policy, space)
 
 

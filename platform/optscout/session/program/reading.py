@@ -42,6 +42,12 @@ def value_in(text: str, name: str | None, pattern: str | None, vector: bool = Fa
     else:
         found = text.splitlines()
     if not found:
+        if (
+            name
+            and not pattern
+            and (near := re.search(rf"(?i).{{0,40}}\b{re.escape(name)} *[=:].{{0,40}}", text))
+        ):
+            raise UnreadableError(f"it holds no value; to read {near[0]!r}, give a pattern")
         raise UnreadableError("it holds no value")
     if vector:
         words = (word for each in found for word in re.split(r"[,;]?\s+", each.strip(" \t[]()")))

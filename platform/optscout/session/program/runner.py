@@ -89,7 +89,7 @@ class Program(Identified):
             return record["outputs"] if self._file.objective else record["outputs"]["value"]
         if not self._warned:
             self._warned = True
-            log.warning("a run failed: %s. Each that does is kept, like %s", record["failed"], kept)
+            log.warning("a run failed: %s. Failed runs are kept, like %s", record["failed"], kept)
         return math.nan
 
     def recall(self, recorded: Iterable[str]) -> None:

@@ -16,7 +16,7 @@ import numpy as np
 
 from optscout.arrays import Floats
 from optscout.optimizers.base import CONVERGED, Search
-from optscout.optimizers.local.axes import HUGE, longest_probes
+from optscout.optimizers.local.axes import FAINT, HUGE, lengthening, longest_probes
 from optscout.optimizers.local.trust_region.model import Fit, Models, interpolate
 from optscout.optimizers.local.trust_region.step import Limits, along, aside, lowest, wall
 from optscout.optimizers.local.trust_region.subproblem import Subproblem, best_within
@@ -270,14 +270,18 @@ class TrustRegionRun:
         return None
 
     def _probe_again(self, z: Floats, length: float, y: Floats) -> None:
-        """On the other side if it failed, and farther if it was too short to show a change."""
+        """On the other side if it failed, and farther if it was too short to change much."""
         if math.isnan(y[0]):
             if length > _PROBE / 3:
                 flat = np.zeros((len(z), len(z)))
                 self._probes.append(lowest(z, flat, self._limits(), length / 2))
-        elif length and (np.abs(y - self.y) <= self._box.precision.visible * np.abs(y)).all():
+        elif (
+            length
+            and (np.abs(y - self.y) <= max(self._box.precision.visible, FAINT) * np.abs(y)).all()
+        ):
             room = (longest_probes(self._box) / np.abs(z @ self.frame)).min()
-            if (factor := min(room, 1e3)) > 2:
+            change = float((np.abs(y - self.y) / (np.abs(y) + 1e-300)).max())
+            if (factor := min(room, lengthening(change, self._box))) > 2:
                 outer = np.outer(z, z) / length**2
                 self.frame = self.frame + (factor - 1) * outer @ self.frame
                 self._inverse = self._inverse + (1 / factor - 1) * self._inverse @ outer
