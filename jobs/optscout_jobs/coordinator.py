@@ -147,9 +147,12 @@ def _with_changes(workspace: Workspace, invocation: Invocation, outcome: Outcome
 
 
 def _extended(workspace: Workspace, plan: Plan, more: int, tick: str | None) -> Plan:
-    """Go on from the last invocation's repetitions, and add some if only failed units are left."""
+    """Go on from the last tick's repetitions, and add some if only failed units are left."""
     last = history.find_latest(workspace, plan.study.name)
-    repetitions = max(plan.study.repetitions, last.study["repetitions"] if last else 0)
+    earlier = last, history.find_latest(workspace, plan.study.name, scheduled=True)
+    repetitions = max(
+        [plan.study.repetitions, *(each.study["repetitions"] for each in earlier if each)]
+    )
     found = status(workspace, plan.with_repetitions(repetitions))
     # Fits wait for their inputs, so behind a failed unit they do not count as work to finish.
     left = found.missing("runs", "features") if found.failures else found.missing()
@@ -163,6 +166,8 @@ def _extended(workspace: Workspace, plan: Plan, more: int, tick: str | None) -> 
             log.warning("adding no repetitions: a study may have %s units", f"{MAX_UNITS:,}")
         else:
             repetitions += more
+    elif last and not retried:
+        log.info("Adding no repetitions yet, since %s units are new or unfinished.", f"{left:,}")
     # The report shows this text, from which the study can be run again.
     text = f"{plan.text}\n# --set repetitions={repetitions}"
     return replace(plan.with_repetitions(repetitions), text=text)

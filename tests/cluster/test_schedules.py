@@ -82,3 +82,11 @@ def test_the_champion_moves_only_to_a_selector_that_is_no_worse(lab):
 
     costs = [f"{run.data.metrics['selector_cost']:.6g}" for run in lab.tracked("parent")]
     assert costs == [versions[number]["score"] for number in (1, 1, 2, 3)]
+
+
+def test_a_run_by_hand_does_not_undo_the_ticks_repetitions(lab):
+    def planned(*options):
+        return lab.run(*options, problems__instances=1).counts["planned"] // 3
+
+    tick = "--add-repetitions=1"
+    assert [planned(tick), planned(tick), planned(), planned(tick)] == [1, 2, 1, 3]

@@ -136,3 +136,8 @@ def test_intervals_of_three_runs_cover_the_ert(frame_of):
     runs = frame_of(*[("a", f, t, {t: 0.0}) for f, each in enumerate(times) for t in each])
     table = ert_intervals(runs, 1e-3, seed=0)
     assert 0.92 < ((table["low"] < 1000) & (table["high"] > 1000)).mean() < 0.99
+
+
+def test_one_lucky_run_does_not_take_an_interval_down_to_nothing(frame_of):
+    runs = frame_of(("a", 1, 41, {41: 0.0}), *[("a", 1, 1000, {1: 9.0})] * 2)
+    assert 10 < ert_intervals(runs, 1e-3, seed=0)["low"][0] <= 41

@@ -1,6 +1,8 @@
 """Tuning as a study."""
 
+import re
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -167,7 +169,7 @@ def east(x):
 """
 
 
-def test_a_portfolio_goes_on_to_a_selector(tmp_path, monkeypatch):
+def test_a_portfolio_goes_on_to_a_selector(tmp_path, monkeypatch, no_figures):
     """Each side's problems need their own setting."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "kinds.py").write_text(KINDS)
@@ -183,6 +185,9 @@ def test_a_portfolio_goes_on_to_a_selector(tmp_path, monkeypatch):
         "selector": {"against_auto": False, "probes": []},
     }  # fmt: skip
     results = quietly(study, tmp_path / "w")
+    page = Path(results.report()).read_text()
+    assert re.search(r"Does tuning help.*?tuned setting.*?Does a selector help", page, re.DOTALL)
+    assert "the selector" in re.search(r'id="selector".*?<p>(.*?)</p>', page, re.DOTALL)[1]
     sides = sorted(options["side"] for options in results.tuned.values())
     assert sides == pytest.approx([-1, 1], abs=0.4)
     assert any(

@@ -127,9 +127,12 @@ def plan(
         return
     print_rows(rows, as_json)
     if estimated:
+        time = (
+            f"{seconds / 3600:,.1f} CPU-hours" if seconds > 1800 else f"{seconds:,.0f} CPU-seconds"
+        )
         print(
             f"\nJudging by stored units, {estimated:,} of the {found.missing():,} to do take about "
-            f"{seconds / 3600:.2g} CPU-hours."
+            f"{time}."
         )
 
 

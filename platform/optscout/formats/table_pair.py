@@ -167,5 +167,6 @@ def _costs(sheet: Sheet, column: int, cutoff: float | None) -> Floats:
     if cutoff:
         sheet.require(column, ~(values < 0), "a runtime cannot be negative")
         return np.where(values < cutoff, values, PENALTY * cutoff)
-    sheet.require(column, np.isfinite(values), "a cost must be finite, so give failures a penalty")
+    advice = "so give failures a penalty, or give the runtimes a cutoff"
+    sheet.require(column, np.isfinite(values), f"a cost must be finite, {advice}")
     return values

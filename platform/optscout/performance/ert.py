@@ -77,7 +77,9 @@ def ert_intervals(runs: pd.DataFrame, target: float, seed: int) -> pd.DataFrame:
             rows = order[starts[block, None] + np.arange(n)]
             totals = (resample(each[rows].T, seed) for each in (spent, succeeded))
             ert = table["ert"].to_numpy()[block]
-            ends = ert * (interval(per_success(*totals)) / ert) ** widening(n)
+            low, high = interval(per_success(*totals)) / ert
+            # A power would take one lucky run far below any runtime, so that end widens as a rate.
+            ends = ert / (1 + widening(n) * (1 / low - 1)), ert * high ** widening(n)
             bounds[:, block] = np.maximum(ends, 1)
     return table.assign(low=bounds[0], high=bounds[1])
 

@@ -61,13 +61,13 @@ def write_report(results: Findings, folder: Path) -> Path:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    answers = {"tuning": list(tuning.lines(view)), "selector": selector_lines(view)}
     html = environment.get_template("report.html").render(
         name=results.name,
         scope=_scope(view),
         winner=list(winner.lines(view)),
         winners=winners,
-        selector=(answers := selector_lines(view)),
-        topic="tuning" if answers == list(tuning.lines(view)) else "selector",
+        answers={topic: lines for topic, lines in answers.items() if lines},
         notes=[*results.notes, *_caveats(view)],
         sections=sections,
     )

@@ -51,7 +51,8 @@ def lines(view: View) -> Iterator[str]:
         ratio = _ratio(test, SINGLE_BEST, found.seed)
         yield f"{verdict.answer}: {finding}. It costs {ratio}. {share}"
     for holdout in sorted(HOLDOUTS.keys() - {test.name for test in found.tests}):
-        yield f"Not tested: {HOLDOUTS[holdout]}."
+        needs = "families" if holdout == "function" else "instances, or members of a family"
+        yield f"Not tested: {HOLDOUTS[holdout]}. That needs three {needs}."
     yield f"The plan: {found.words[0].lower()}{found.words[1:]}"
     yield from _features(found)
     if "auto" in found.tests[0].costs:
@@ -81,11 +82,9 @@ def blocks(view: View) -> Iterator[Block]:
             "Gap closed": "0% at the single best solver and 100% at the oracle, in mean log cost.",
         }
     )
-    text = [found.words, *(["", "Its pick, roughly:", *found.rules] if found.rules else [])]
-    text += ["", "The best fixed schedule:", found.schedule] if found.uses_features else []
-    clauses = (
-        "\n".join(text).replace("; then ", ";\nthen ").replace(" for a share", "\n  for a share")
-    )
+    text = [_in_lines(found.words), *["", "Its pick, roughly:", *found.rules] * bool(found.rules)]
+    text += ["", "The best fixed schedule:", _in_lines(found.schedule)] * found.uses_features
+    clauses = "\n".join(text)
     yield Listing("plan", "The plan", "Trained on all the problems; d is the dimension.", clauses)
     yield from (_table(test, found.seed) for test in found.tests)
     tally = Counter(plan for test in found.tests for plan in test.plans).most_common()
@@ -99,6 +98,10 @@ def blocks(view: View) -> Iterator[Block]:
             pd.DataFrame(tally, columns=["plan", "folds"]),
         )
     )
+
+
+def _in_lines(words: str) -> str:
+    return words.replace("; then ", ";\nthen ").replace(" for a share", "\n  for a share")
 
 
 def _table(test: PlanTest, seed: int) -> Table:
@@ -132,8 +135,10 @@ def _features(found: PlanFindings) -> Iterator[str]:
     for test in found.tests:
         answer = against(test, SCHEDULE, found.seed, len(found.tests)).answer
         effect = {"Yes": "help", "Not shown": "are not shown to help", "No": "do not help"}[answer]
+        effect = "do harm" if _ratios(test, SCHEDULE, found.seed)[1] > 1 else effect
         yield (
-            f"On {_where(test)} the features {effect}: against the best fixed schedule it costs "
+            f"On {_where(test)} the features {effect}: against the best fixed schedule the "
+            "selector costs "
             f"{_ratio(test, SCHEDULE, found.seed)}."
         )
 
@@ -144,7 +149,7 @@ def _auto(found: PlanFindings) -> Iterator[str]:
     ahead = np.log(test.costs[PLAN] / test.costs["auto"]).mean() < 0
     advice = "" if ahead else " Use minimize as it is, or add auto to the study's optimizers."
     yield (
-        f"Against auto, which needs no training, on {_where(test)} it costs "
+        f"Against auto, which needs no training, on {_where(test)} the selector costs "
         f"{_ratio(test, 'auto', found.seed)}.{advice}"
     )
 
@@ -156,10 +161,14 @@ def against(test: PlanTest, rival: str, seed: int, questions: int = 1) -> Verdic
     return Verdict(found.ahead, min(1.0, questions * found.p), found.groups)
 
 
+def _ratios(test: PlanTest, rival: str, seed: int) -> list[float]:
+    """The plan's cost over the rival's, and the ends of its interval."""
+    found = ratios(test.costs[[PLAN]], test.costs[rival].to_numpy(), test.groups, seed)
+    return list(found.iloc[0])
+
+
 def _ratio(test: PlanTest, rival: str, seed: int) -> str:
-    ratio, low, high = ratios(
-        test.costs[[PLAN]], test.costs[rival].to_numpy(), test.groups, seed
-    ).iloc[0]
+    ratio, low, high = _ratios(test, rival, seed)
     return f"{number(ratio, 3)} times as much (95% interval {interval(low, high)})"
 
 

@@ -38,7 +38,7 @@ def blocks(view: View) -> Iterator[Block]:
     elif folds is None:
         yield (
             "With one run on a problem, a better optimizer cannot be told from a luckier one. To "
-            "see what choosing saves, raise `repetitions`."
+            "see what choosing saves, raise the repetitions."
         )
     else:
         yield (

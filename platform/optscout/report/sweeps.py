@@ -30,7 +30,7 @@ def blocks(view: View) -> Iterator[Block]:
         yield _plot(view, sweep, logs, best, f"sweep-{place}")
         yield _effects(view, sweep, logs, f"sweep-{place}-effects")
         if folds is None:
-            yield "That choice was made with hindsight. To test it, raise `repetitions`."
+            yield "That choice was made with hindsight. To test it, raise the repetitions."
         else:
             yield _held_out(view, folds, sweep, best, f"sweep-{place}-held-out")
 

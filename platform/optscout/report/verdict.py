@@ -35,13 +35,13 @@ def verdict(results: Findings) -> list[str]:
     """
     view = View(results)
     compared = view.algorithms or not results.recorded
-    return [*selector_lines(view), *(winner.lines(view) if compared else ())]
+    answers = [*tuning.lines(view), *selector_lines(view)]
+    return [*answers, *(winner.lines(view) if compared else ())]
 
 
 def selector_lines(view: View) -> list[str]:
-    """Whether tuning or a selector helps, if the study has them."""
-    planned = [*view.results.recorded, *plan.lines(view)]
-    return [*tuning.lines(view), *(planned or [*_selector(view), *_rival(view)])]
+    """Whether a selector helps, if the study has one."""
+    return [*view.results.recorded, *plan.lines(view)] or [*_selector(view), *_rival(view)]
 
 
 def _selector(view: View) -> Iterator[str]:

@@ -58,7 +58,11 @@ def lines(view: View) -> Iterator[str]:
         yield f"{listing([best, *equal])} tie as {cheapest}."
     else:
         terms = _terms(view, best, list(against)) or " overall"
-        yield f"{best} is {cheapest}{terms}, and {solves}."
+        # Failures count in the order, so the first may cost more wherever both succeed.
+        is_cheapest = all(pair.ratio >= 1 for pair in against.values())
+        place = cheapest if is_cheapest else f"the first of {len(against) + 1} optimizers"
+        doubt = not any(view.differ(best, name) for name in against)
+        yield f"{best} is {place}{terms}, and {solves}.{' Its lead may be chance.' * doubt}"
     yield from ties(view, best, [name for name, pair in against.items() if pair.lead > 0])
     if len(given_more := _given_more(view, best, list(against))) > 1:
         other = pairs.best(given_more)
@@ -89,7 +93,8 @@ def ties(view: View, best: str, behind: list[str]) -> Iterator[str]:
     n, needed = len(set(view.pairs.functions)), fewest_functions(len(view.algorithms))
     if n < needed:
         yield (
-            f"{'The runs were tested. ' * view.pairs.by_runs}A test across functions needs "
+            f"{'This holds for these problems alone. ' * view.pairs.by_runs}"
+            "A test across functions needs "
             f"{needed}, and there {'is' if n == 1 else 'are'} {n}."
         )
 

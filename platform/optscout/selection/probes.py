@@ -52,7 +52,7 @@ class Step:
 
     def __str__(self) -> str:
         if self.name in PROBES:
-            return f"a probe of {self.name} ({PROBES[self.name]} evaluations)"
+            return f"a probe of {self.name} (up to {PROBES[self.name]} evaluations)"
         more = "".join(
             f" with {g}" for g in self.groups if g in GROUPS and GROUPS[g].needs_function
         )

@@ -221,8 +221,17 @@ class Selector:
 
     def in_words(self, turns: Sequence[Turn]) -> str:
         unit = "·d evaluations" if self.members else " s" if self.notes.get("cutoff") else ""
-        clauses = []
-        for turn in turns:
+        clauses, merged = [], list[Turn]()
+        for turn in turns:  # An optimizer that follows itself just goes on.
+            if (
+                merged
+                and turn.algorithm
+                and turn.algorithm == merged[-1].algorithm
+                and not turn.steps
+            ):
+                turn = replace(last := merged.pop(), length=last.length + turn.length)
+            merged.append(turn)
+        for turn in merged:
             if turn.steps:
                 steps = " and ".join(map(str, turn.steps))
                 clauses.append(f"make {steps}" if self.members else f"compute features ({steps})")

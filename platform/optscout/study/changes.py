@@ -49,8 +49,8 @@ class Change:
     better_on: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        facts = [f"costs {self.ratio:.3g} times as much"] * (self.ratio > 0)
-        facts += [f"solves {self.solved[1]:,}, before {self.solved[0]:,}"] if self.solved else []
+        facts = [f"solves {self.solved[1]:,}, before {self.solved[0]:,}"] if self.solved else []
+        facts += [f"costs {self.ratio:.3g} times as much where both solve"] * (self.ratio > 0)
         facts += [f"p = {self.p:.2g} over all problems"] * (self.p >= 0)
         for how, places in (("worse", self.worse_on), ("better", self.better_on)):
             facts += [f"{how} on {some(places, 8, quote=False)}"] * bool(places)

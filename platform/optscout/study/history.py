@@ -137,11 +137,17 @@ def read_outcome(workspace: Workspace, invocation_id: str) -> Outcome | None:
     return found
 
 
-def find_latest(workspace: Workspace, name: str | None = None) -> Invocation | None:
-    """The newest invocation, of the study called `name` if one is given."""
+def find_latest(
+    workspace: Workspace, name: str | None = None, *, scheduled: bool = False
+) -> Invocation | None:
+    """The newest invocation or `scheduled` one, of the study called `name` if one is given."""
     for invocation_id in reversed(invocation_ids(workspace)):
         invocation = read_invocation(workspace, invocation_id)
-        if invocation and name in (None, invocation.name):
+        if (
+            invocation
+            and name in (None, invocation.name)
+            and not (scheduled and invocation.tick is None)
+        ):
             return invocation
     return None
 

@@ -66,9 +66,10 @@ def close_parent(
         _log_summaries(experiment, workspace, outcome, run)
         client.set_tag(run_id, REPORT_RUN, holder)
         page = f"#/experiments/{experiment.id}/runs/{holder}/artifacts/report.html"
-        notes += [f"[Report]({page}?workflowType=machine_learning)"]
-    if outcome.changes:
-        notes += ["Since the last tick:", *map(_literal, outcome.changes)]
+        notes.insert(0, f"[Report]({page}?workflowType=machine_learning)")
+    if outcome.changes:  # MLflow shows only the first lines.
+        place = 0 if outcome.regressions else len(notes)
+        notes[place:place] = ["Since the last tick:", *map(_literal, outcome.changes)]
     if notes:
         client.set_tag(run_id, "mlflow.note.content", "\n\n".join(notes))
     if outcome.counts["failed"]:
