@@ -65,7 +65,7 @@ def test_a_winner_on_a_small_budget_is_said_to_be_that(make_results):
     runs = results.runs[results.runs["algorithm"] == "a"]
     budget = int(runs["evaluations"].max() / 2) + 1
     lines = said(View(replace(results, budgets=results.budgets | {"a": budget})))
-    assert lines[0].startswith(f"a is the cheapest of 3 optimizers within {budget} evaluations")
+    assert lines[0].startswith(f"a is the first of 3 optimizers within {budget} evaluations")
     assert any(line.startswith("Of the 2 that had a larger budget") for line in lines)
 
 

@@ -137,7 +137,7 @@ def own_study(**changes):
 def test_a_users_family_and_optimizer(tmp_path, unreported):
     results = optscout.run(own_study(), tmp_path, workers=0)
     assert results.verdict[0].startswith("Yes: on new instances")
-    assert "Not tested: unseen functions." in results.verdict
+    assert "Not tested: unseen functions. That needs three families." in results.verdict
     assert any(line.startswith("Against auto") for line in results.verdict)
     for number in (100, 101):
         found = optscout.minimize(

@@ -27,7 +27,7 @@ from optscout.problems.objective import Objective, Simulated
 
 _LARGEST_BATCH = 10_000
 _AT_MOST_ZERO, _ZERO = (np.array([-np.inf]), np.zeros(1)), (np.zeros(1), np.zeros(1))
-RULE_REVISION = 6
+RULE_REVISION = 7
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -394,7 +394,7 @@ class Rule:
     def _restart_local(self, why: str) -> Task:
         view, rng, region, d = self._view, self._rng, self._region(), self._d
         self._restarts += 1
-        if self._rugged and rng.random() < _HOPS:
+        if self._rugged and self._budget >= _LONG_BUDGET * d and rng.random() < _HOPS:
             reason = f"a local run, from the best point with a few coordinates drawn anew{why}"
             task = self._descent_from(self._hop(), _FROM_AFAR * region.width)
             outcome = yield from view.stage(self._name, reason, task)
