@@ -38,7 +38,8 @@ class Follower:
         news = [pair for pair in self._steps if pair[0].told]
         self._steps, self._cursor = [p for p in self._steps if not p[0].told], len(trials)
         ranking = view.loop.archive.ranking
-        if ranking.noisy and view.structured and (noise := ranking.deviations()) is not None:
+        wanted = news and ranking.noisy and view.structured
+        if wanted and (noise := ranking.deviations()) is not None:
             self.run.noise = float(noise[0])  # A plain value would turn rough, and be handed on.
         for trial, step in news:
             self.run.tell(view.inward(trial.x), view.vectors([trial])[0], not trial.violation, step)

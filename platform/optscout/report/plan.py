@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from optscout.performance.bootstrap import Estimate
 from optscout.report.blocks import Block, Folded, Listing, Terms
 from optscout.report.relative_costs import STATISTICS
 from optscout.report.selector_tables import gap_cell
@@ -48,7 +49,7 @@ def lines(view: View) -> Iterator[str]:
             closes = gap["gap_closed"] >= 0
             share = f"That closes {size} of {what}." if closes else f"That widens {what} by {size}."
         finding = f"on {_where(test)} the selector {outcome(verdict, test.single_best)}"
-        ratio = _ratio(test, SINGLE_BEST, found.seed)
+        ratio = _times(_over(test, SINGLE_BEST, found.seed))
         yield f"{verdict.answer}: {finding}. It costs {ratio}. {share}"
     for holdout in sorted(HOLDOUTS.keys() - {test.name for test in found.tests}):
         needs = "families" if holdout == "function" else "instances, or members of a family"
@@ -58,7 +59,7 @@ def lines(view: View) -> Iterator[str]:
     if "auto" in found.tests[0].costs:
         yield from _auto(found)
     if "rival" in (test := found.tests[-1]).costs:
-        rivals, ratio = listing(view.results.rival_oracle), _ratio(test, "rival", found.seed)
+        rivals, ratio = listing(view.results.rival_oracle), _times(_over(test, "rival", found.seed))
         yield f"Against a perfect choice among {rivals}, on {_where(test)} it costs {ratio}."
 
 
@@ -135,11 +136,10 @@ def _features(found: PlanFindings) -> Iterator[str]:
     for test in found.tests:
         answer = against(test, SCHEDULE, found.seed, len(found.tests)).answer
         effect = {"Yes": "help", "Not shown": "are not shown to help", "No": "do not help"}[answer]
-        effect = "do harm" if _ratios(test, SCHEDULE, found.seed)[1] > 1 else effect
+        ratio = _over(test, SCHEDULE, found.seed)
         yield (
-            f"On {_where(test)} the features {effect}: against the best fixed schedule the "
-            "selector costs "
-            f"{_ratio(test, SCHEDULE, found.seed)}."
+            f"On {_where(test)} the features {'do harm' if ratio.low > 1 else effect}: against the "
+            f"best fixed schedule the selector costs {_times(ratio)}."
         )
 
 
@@ -150,7 +150,7 @@ def _auto(found: PlanFindings) -> Iterator[str]:
     advice = "" if ahead else " Use minimize as it is, or add auto to the study's optimizers."
     yield (
         f"Against auto, which needs no training, on {_where(test)} the selector costs "
-        f"{_ratio(test, 'auto', found.seed)}.{advice}"
+        f"{_times(_over(test, 'auto', found.seed))}.{advice}"
     )
 
 
@@ -161,15 +161,15 @@ def against(test: PlanTest, rival: str, seed: int, questions: int = 1) -> Verdic
     return Verdict(found.ahead, min(1.0, questions * found.p), found.groups)
 
 
-def _ratios(test: PlanTest, rival: str, seed: int) -> list[float]:
-    """The plan's cost over the rival's, and the ends of its interval."""
+def _over(test: PlanTest, rival: str, seed: int) -> Estimate:
+    """The plan's cost over the rival's."""
     found = ratios(test.costs[[PLAN]], test.costs[rival].to_numpy(), test.groups, seed)
-    return list(found.iloc[0])
+    return Estimate(*found.iloc[0])
 
 
-def _ratio(test: PlanTest, rival: str, seed: int) -> str:
-    ratio, low, high = _ratios(test, rival, seed)
-    return f"{number(ratio, 3)} times as much (95% interval {interval(low, high)})"
+def _times(ratio: Estimate) -> str:
+    value, low, high = ratio
+    return f"{number(value, 3)} times as much (95% interval {interval(low, high)})"
 
 
 def _where(test: PlanTest) -> str:

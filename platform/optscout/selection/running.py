@@ -97,8 +97,8 @@ def _parts(selector: Selector, objective: Objective) -> tuple[dict[str, Optimize
         raise InputError(
             "this selector needs your own "
             + " and ".join(f"{kind} {name!r}" for name, kind in missing.items())
-            + f", and its file holds no code; "
-            f"use load_selector(path, {{{min(missing)!r}: function}})"
+            + ", and its file holds no code; "
+            + f"use load_selector(path, {{{min(missing)!r}: function}})"
         )
     return optimizers, own
 

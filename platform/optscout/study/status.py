@@ -86,10 +86,10 @@ def cpu_seconds_left(workspace: Workspace, plan: Plan, found: Status) -> tuple[f
 
     Each costs what those of its optimizer did in the nearest dimension, in proportion to its size.
     """
+    if not found.keys:
+        return 0, 0
     rates: defaultdict[str, dict[int, float]] = defaultdict(dict)
     for kind, names in (("runs", ["budget", "optimizer"]), ("features", ["points"])):
-        if not found.keys:
-            break
         rows = workspace.table(kind, ["dimension", "cpu_seconds", *names])
         totals = rows.group_by(["dimension", *names[1:]]).aggregate(
             [("cpu_seconds", "sum"), (names[0], "sum")]

@@ -18,7 +18,7 @@ from optscout.session.learn.sources import Solved
 _GAP, _FAR_APART, _MOST_BASINS = 3.0, 8.0, 8  # Relative to the gaps within basins, and in steps.
 _CURVED, _NEAR, _SEARCHED = 16, 130, 600  # The latest problems, their nearest and lowest points.
 _ROUNDS, _LENGTHS, _ROUGH = 4, {3.0, 30.0, 300.0, 3000.0}, 0.3  # The last is a quadratic's misfit.
-_ZERO = 1e-4
+_ZERO = 1e-4  # As a share of the span that was searched.
 _POINTS, _REACH, _APART = 240, 4.0, 0.003  # Of a simulator. The lengths are in spreads.
 
 
